@@ -1,0 +1,196 @@
+package protocol
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"runtime"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Codec is a compression format, numbered as in a batch's attributes.
+type Codec int8
+
+// The codecs that Kafka defines.
+const (
+	Uncompressed Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+)
+
+// MaxInflatedBytes is the most that the records of one compressed batch may inflate to.
+const MaxInflatedBytes = 64 << 20
+
+const (
+	ordinaryInflatedBytes = 4 << 20
+	firstInflatedBytes    = 256 << 10
+	// maxZstdWindowBytes is what level 22 declares. The output serves as the window, so none is allocated.
+	maxZstdWindowBytes = 128 << 20
+)
+
+var errNoRoom = errors.New("the output does not fit")
+
+// A lane bounds the memory spent on inflating: its width times its limit.
+type lane struct {
+	slots                  chan struct{}
+	firstBytes, limitBytes int
+	inflaters              sync.Pool
+}
+
+// A batch that outgrows the first lane starts again in the second, so that
+// decompression bombs queue behind each other and not ahead of ordinary batches.
+var lanes = [...]*lane{
+	{slots: make(chan struct{}, 2*runtime.GOMAXPROCS(0)), firstBytes: firstInflatedBytes, limitBytes: ordinaryInflatedBytes},
+	{slots: make(chan struct{}, 1), firstBytes: MaxInflatedBytes, limitBytes: MaxInflatedBytes},
+}
+
+// withPlainRecords lends use the records of b, inflated if need be.
+func (b Batch) withPlainRecords(use func(plain []byte) error) error {
+	stored := b[BatchHeaderSize:b.Size()]
+	if b.Codec() == Uncompressed {
+		return use(stored)
+	}
+	for _, lane := range lanes {
+		if err := lane.run(b.Codec(), stored, use); !errors.Is(err, errNoRoom) {
+			return err
+		}
+	}
+	return Errorf(kerr.MessageTooLarge, "The record batch inflates to more than %d bytes.", MaxInflatedBytes)
+}
+
+func (l *lane) run(codec Codec, compressed []byte, use func([]byte) error) error {
+	l.slots <- struct{}{}
+	defer func() { <-l.slots }()
+	f, ok := l.inflaters.Get().(*inflater)
+	if !ok {
+		f = &inflater{output: make([]byte, l.firstBytes)}
+	}
+	defer l.inflaters.Put(f)
+	for {
+		plain, err := f.inflate(codec, compressed)
+		switch {
+		case err == nil:
+			return use(plain)
+		case !errors.Is(err, errNoRoom):
+			return Errorf(kerr.InvalidRecord, "The record batch cannot be decompressed: %v.", err)
+		case len(f.output) >= l.limitBytes:
+			return errNoRoom
+		}
+		f.output = make([]byte, min(4*len(f.output), l.limitBytes))
+	}
+}
+
+// An inflater is an output buffer and the decoders that have been needed so far.
+type inflater struct {
+	output []byte
+	input  bytes.Reader
+	gzip   gzip.Reader
+	lz4    *lz4.Reader
+	zstd   *zstd.Decoder
+}
+
+// inflate returns a prefix of f.output, or errNoRoom.
+func (f *inflater) inflate(codec Codec, compressed []byte) ([]byte, error) {
+	f.input.Reset(compressed)
+	defer f.input.Reset(nil)
+	switch codec {
+	case Gzip:
+		if err := f.gzip.Reset(&f.input); err != nil {
+			return nil, err
+		}
+		return f.drain(&f.gzip)
+	case Snappy:
+		return f.inflateSnappy(compressed)
+	case LZ4:
+		if f.lz4 == nil {
+			f.lz4 = lz4.NewReader(nil)
+		}
+		f.lz4.Reset(&f.input)
+		return f.drain(f.lz4)
+	case Zstd:
+		return f.inflateZstd(compressed)
+	}
+	return nil, errors.New("unknown codec")
+}
+
+func (f *inflater) drain(decoder io.Reader) ([]byte, error) {
+	var excess [1]byte
+	for size := 0; size <= len(f.output); {
+		room := f.output[size:]
+		if len(room) == 0 {
+			room = excess[:]
+		}
+		n, err := decoder.Read(room)
+		size += n
+		if err == io.EOF && size <= len(f.output) {
+			return f.output[:size], nil
+		}
+		if err != nil && err != io.EOF {
+			return nil, err
+		}
+	}
+	return nil, errNoRoom
+}
+
+func (f *inflater) inflateZstd(compressed []byte) (plain []byte, err error) {
+	if f.zstd == nil {
+		f.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1),
+			zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxWindow(maxZstdWindowBytes))
+		if err != nil {
+			return nil, err
+		}
+	}
+	plain, err = f.zstd.DecodeAll(compressed, f.output[:0])
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(plain) > len(f.output) {
+		return nil, errNoRoom
+	}
+	return plain, err
+}
+
+// Java frames snappy: this magic, two version numbers, then length-prefixed blocks.
+const (
+	snappyMagic  = "\x82SNAPPY\x00"
+	snappyHeader = snappyMagic + "\x00\x00\x00\x01\x00\x00\x00\x01"
+)
+
+func (f *inflater) inflateSnappy(compressed []byte) ([]byte, error) {
+	if len(compressed) < len(snappyHeader) || string(compressed[:len(snappyMagic)]) != snappyMagic {
+		return appendSnappyBlock(f.output[:0], compressed)
+	}
+	plain := f.output[:0]
+	for rest := compressed[len(snappyHeader):]; len(rest) > 0; {
+		if len(rest) < 4 || uint64(binary.BigEndian.Uint32(rest)) > uint64(len(rest)-4) {
+			return nil, io.ErrUnexpectedEOF
+		}
+		end := 4 + int(binary.BigEndian.Uint32(rest))
+		var err error
+		if plain, err = appendSnappyBlock(plain, rest[4:end]); err != nil {
+			return nil, err
+		}
+		rest = rest[end:]
+	}
+	return plain, nil
+}
+
+// appendSnappyBlock stays within the capacity of dst. It is strict because
+// the lenient decoder takes extensions that consumers could not read.
+func appendSnappyBlock(dst, block []byte) ([]byte, error) {
+	size, err := snappy.DecodedLen(block)
+	if err != nil {
+		return nil, err
+	}
+	if size > cap(dst)-len(dst) {
+		return nil, errNoRoom
+	}
+	_, err = snappy.DecodeStrict(dst[len(dst):len(dst)+size], block)
+	return dst[:len(dst)+size], err
+}
