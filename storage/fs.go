@@ -7,6 +7,8 @@ package storage
 import (
 	"errors"
 	"io"
+	"path/filepath"
+	"unsafe"
 )
 
 // BlockSize is the alignment of offsets, lengths and memory for files opened with Direct.
@@ -17,6 +19,9 @@ var ErrCorrupt = errors.New("stored data is damaged")
 
 // ErrNewerFormat marks data written by a later release, which is never touched.
 var ErrNewerFormat = errors.New("written in a newer format")
+
+// ErrInUse marks a lock that someone else holds.
+var ErrInUse = errors.New("in use by another broker")
 
 // Mode says how a file is opened. Every file is open for reading and writing.
 type Mode uint8
@@ -46,6 +51,7 @@ type FS interface {
 	// returns errors.ErrUnsupported.
 	SyncAll(dir string) error
 	// Lock holds name exclusively until the result is closed or the process ends.
+	// It creates name when it is missing, and fails with ErrInUse instead of waiting.
 	Lock(name string) (io.Closer, error)
 	// Space returns the size of dir's file system and how much of it can still be used.
 	Space(dir string) (totalBytes, usableBytes int64, err error)
@@ -59,6 +65,7 @@ type File interface {
 	// WriteVectorAt writes all of parts, one after another, from offset. It may modify parts, but not their bytes.
 	WriteVectorAt(parts [][]byte, offset int64) error
 	// SendTo copies exactly length bytes from offset to w, with sendfile when w is a socket.
+	// A file that ends sooner gives io.ErrUnexpectedEOF. It is not for Direct files.
 	SendTo(w io.Writer, offset, length int64) error
 	Size() (int64, error)
 	Truncate(size int64) error
@@ -68,4 +75,32 @@ type File interface {
 	StartWriteback(offset, length int64)
 	// DropCache hints that a range will not be read soon.
 	DropCache(offset, length int64)
+}
+
+// AlignedBuffer returns size zeroed bytes that start on a BlockSize boundary, for Direct files.
+func AlignedBuffer(size int) []byte {
+	buffer := make([]byte, size+BlockSize)
+	skip := int(-uintptr(unsafe.Pointer(&buffer[0])) % BlockSize)
+	return buffer[skip : skip+size : skip+size]
+}
+
+// writeAtomically replaces a small file so that a crash leaves the old contents or the new.
+// The new name is durable once its folder is synced.
+func writeAtomically(fsys FS, dir, name string, contents []byte) error {
+	temporary := filepath.Join(dir, name+".tmp")
+	file, err := fsys.Open(temporary, Create)
+	if err != nil {
+		return err
+	}
+	err = file.Truncate(0)
+	if err == nil {
+		_, err = file.WriteAt(contents, 0)
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return fsys.Rename(temporary, filepath.Join(dir, name))
 }

@@ -1,0 +1,131 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/google/uuid"
+)
+
+const (
+	// ShardsFolder is the part of the data folder that holds journals and partitions.
+	ShardsFolder = "shards"
+	pebbleFolder = "pebble"
+	lockFileName = "sillage.lock"
+)
+
+// Folder is a broker's data folder, locked and open.
+type Folder struct {
+	FS   FS
+	Path string
+	// ID is random and made once, so a wiped folder never passes for its old self.
+	ID string
+	DB *pebble.DB
+
+	lock io.Closer
+}
+
+// OpenFolder opens the data folder at path, and creates it when it is missing. A folder that is in
+// use, damaged, newer than this release or Kafka's own is refused, and nothing in it changes.
+func OpenFolder(fsys FS, path string, logger *slog.Logger) (*Folder, error) {
+	folder := &Folder{FS: fsys, Path: filepath.Clean(path)}
+	if err := folder.open(logger); err != nil {
+		return nil, errors.Join(fmt.Errorf("data folder %s: %w", folder.Path, err), folder.Close())
+	}
+	return folder, nil
+}
+
+func (f *Folder) open(logger *slog.Logger) error {
+	// Look once before locking, because locking makes a file, and again after, because another
+	// broker may have been creating the folder.
+	_, err := inspect(f.FS, f.Path)
+	if err != nil {
+		return err
+	}
+	if err := f.FS.MkdirAll(f.Path); err != nil {
+		return err
+	}
+	if f.lock, err = f.FS.Lock(filepath.Join(f.Path, lockFileName)); errors.Is(err, ErrInUse) {
+		return fmt.Errorf("%w; stop that broker, or choose another folder", ErrInUse)
+	} else if err != nil {
+		return err
+	}
+	if f.ID, err = inspect(f.FS, f.Path); err != nil {
+		return err
+	}
+	if f.ID == "" {
+		if err := f.create(); err != nil {
+			return err
+		}
+	}
+	// Also for an existing folder: its creator may have been killed just before this sync.
+	if err := f.FS.SyncDir(f.Path); err != nil {
+		return err
+	}
+	f.DB, err = openPebble(f.FS, filepath.Join(f.Path, pebbleFolder), logger)
+	return err
+}
+
+func (f *Folder) create() error {
+	for dir := f.Path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		err := f.FS.SyncDir(filepath.Dir(dir))
+		// We made nothing in a folder that is closed to us or on a read-only mount.
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	f.ID = uuid.NewString()
+	return writeAtomically(f.FS, f.Path, formatFileName, encodeFormat(f.ID))
+}
+
+// inspect decides, by reading only, whether dir can be used. The id is empty for a new folder.
+func inspect(fsys FS, dir string) (id string, err error) {
+	names, err := fsys.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	if name, found := findKafkaData(fsys, dir, names); found {
+		return "", fmt.Errorf("%w (found %q), which this broker cannot read; choose an empty folder", ErrKafkaData, name)
+	}
+	hasShards := slices.Contains(names, ShardsFolder)
+	if !slices.Contains(names, formatFileName) {
+		if hasShards || slices.Contains(names, pebbleFolder) {
+			return "", fmt.Errorf("%w: it has a broker's data but no %s", ErrCorrupt, formatFileName)
+		}
+		return "", nil
+	}
+	if id, err = readFormat(fsys, dir); err != nil || !hasShards {
+		return id, err
+	}
+	// Starting afresh here would forget votes, and cut every partition back to nothing.
+	found, err := pebble.Peek(filepath.Join(dir, pebbleFolder), pebbleFileSystem(fsys))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !found.Exists {
+		return "", fmt.Errorf("%w: it has %s/ but no database in %s/", ErrCorrupt, ShardsFolder, pebbleFolder)
+	}
+	return id, err
+}
+
+// Close closes Pebble and releases the folder. Closing again does nothing.
+func (f *Folder) Close() error {
+	if f.lock == nil {
+		return nil
+	}
+	var err error
+	if f.DB != nil {
+		err = f.DB.Close()
+	}
+	err = errors.Join(err, f.lock.Close())
+	f.lock = nil
+	return err
+}

@@ -1,0 +1,23 @@
+package storage
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// Sync empties the drive's cache too: on macOS, package os uses F_FULLFSYNC.
+func (f osFile) Sync() error { return f.File.Sync() }
+
+func (osFile) StartWriteback(_, _ int64) {}
+
+func (osFile) DropCache(_, _ int64) {}
+
+func bypassCache(fd int) error {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_NOCACHE, 1)
+	return err
+}
+
+func syncFileSystem(int) error { return errors.ErrUnsupported }
+
+func spaceUnitBytes(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }

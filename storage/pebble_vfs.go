@@ -1,0 +1,137 @@
+package storage
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// pebbleFileSystem puts Pebble on fsys, so that a simulated power cut covers it too.
+func pebbleFileSystem(fsys FS) vfs.FS {
+	if _, ok := fsys.(osFS); ok {
+		return vfs.Default
+	}
+	return pebbleFS{fsys}
+}
+
+type pebbleFS struct{ FS }
+
+func (p pebbleFS) open(name string, mode Mode) (vfs.File, error) {
+	file, err := p.FS.Open(name, mode)
+	if err != nil {
+		return nil, err
+	}
+	return &pebbleFile{File: file, name: name}, nil
+}
+
+func (p pebbleFS) Create(name string, _ vfs.DiskWriteCategory) (vfs.File, error) {
+	if err := p.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return p.open(name, Create)
+}
+
+func (p pebbleFS) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
+	return p.open(name, Existing)
+}
+
+func (p pebbleFS) OpenReadWrite(name string, _ vfs.DiskWriteCategory, _ ...vfs.OpenOption) (vfs.File, error) {
+	return p.open(name, Create)
+}
+
+func (p pebbleFS) ReuseForWrite(from, to string, _ vfs.DiskWriteCategory) (vfs.File, error) {
+	if err := p.Rename(from, to); err != nil {
+		return nil, err
+	}
+	return p.open(to, Existing)
+}
+
+func (p pebbleFS) OpenDir(name string) (vfs.File, error) {
+	if _, err := p.List(name); err != nil {
+		return nil, err
+	}
+	return pebbleDir{fsys: p.FS, name: name}, nil
+}
+
+func (p pebbleFS) Stat(name string) (vfs.FileInfo, error) {
+	if _, err := p.List(name); err == nil {
+		return pebbleFileInfo{name: name, mode: fs.ModeDir}, nil
+	}
+	file, err := p.open(name, Existing)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	return info, errors.Join(err, file.Close())
+}
+
+func (p pebbleFS) GetDiskUsage(dir string) (vfs.DiskUsage, error) {
+	total, usable, err := p.Space(dir)
+	return vfs.DiskUsage{AvailBytes: uint64(usable), TotalBytes: uint64(total), UsedBytes: uint64(total - usable)}, err
+}
+
+func (p pebbleFS) MkdirAll(dir string, _ fs.FileMode) error { return p.FS.MkdirAll(dir) }
+func (pebbleFS) PathBase(path string) string                { return filepath.Base(path) }
+func (pebbleFS) PathDir(path string) string                 { return filepath.Dir(path) }
+func (pebbleFS) PathJoin(parts ...string) string            { return filepath.Join(parts...) }
+func (pebbleFS) Unwrap() vfs.FS                             { return nil }
+
+type pebbleFile struct {
+	File
+	name     string
+	position int64
+}
+
+func (f *pebbleFile) Read(p []byte) (int, error) {
+	n, err := f.ReadAt(p, f.position)
+	f.position += int64(n)
+	if n > 0 && errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return n, err
+}
+
+func (f *pebbleFile) Write(p []byte) (int, error) {
+	n, err := f.WriteAt(p, f.position)
+	f.position += int64(n)
+	return n, err
+}
+
+func (f *pebbleFile) Stat() (vfs.FileInfo, error) {
+	size, err := f.Size()
+	return pebbleFileInfo{name: f.name, size: size}, err
+}
+
+func (f *pebbleFile) SyncData() error                       { return f.Sync() }
+func (*pebbleFile) SyncTo(int64) (fullSync bool, err error) { return false, nil }
+func (*pebbleFile) Preallocate(_, _ int64) error            { return nil }
+func (*pebbleFile) Prefetch(_, _ int64) error               { return nil }
+func (*pebbleFile) Fd() uintptr                             { return vfs.InvalidFd }
+
+// pebbleDir is an open folder, which Pebble only syncs and closes.
+type pebbleDir struct {
+	vfs.File
+	fsys FS
+	name string
+}
+
+func (d pebbleDir) Sync() error { return d.fsys.SyncDir(d.name) }
+func (pebbleDir) Close() error  { return nil }
+
+type pebbleFileInfo struct {
+	name string
+	size int64
+	mode fs.FileMode
+}
+
+func (i pebbleFileInfo) Name() string         { return filepath.Base(i.name) }
+func (i pebbleFileInfo) Size() int64          { return i.size }
+func (i pebbleFileInfo) Mode() fs.FileMode    { return i.mode }
+func (i pebbleFileInfo) IsDir() bool          { return i.mode.IsDir() }
+func (pebbleFileInfo) ModTime() time.Time     { return time.Time{} }
+func (pebbleFileInfo) Sys() any               { return nil }
+func (pebbleFileInfo) DeviceID() vfs.DeviceID { return vfs.DeviceID{} }
