@@ -1,0 +1,167 @@
+package settings
+
+import (
+	"strconv"
+	"time"
+)
+
+// Broker holds the settings in force on one broker. It never changes; an
+// altered setting resolves to a new one.
+type Broker struct {
+	NumPartitions            int32
+	DefaultReplicationFactor int16 // 0 when not set: the cluster picks
+	AutoCreateTopics         bool
+	DeleteTopics             bool
+
+	MaxRequestBytes   int32
+	ConnectionMaxIdle time.Duration // not positive: no limit
+	FetchMaxBytes     int32
+	FetchSessionSlots int
+
+	RetentionCheckInterval            time.Duration
+	ProducerIDExpiration              time.Duration
+	ProducerIDExpirationCheckInterval time.Duration
+
+	GroupInitialRebalanceDelay    time.Duration
+	GroupMinSessionTimeout        time.Duration
+	GroupMaxSessionTimeout        time.Duration
+	GroupMaxSize                  int
+	OffsetMetadataMaxBytes        int
+	OffsetsCommitTimeout          time.Duration
+	OffsetsRetention              time.Duration
+	OffsetsRetentionCheckInterval time.Duration
+	OffsetsTopicPartitions        int32
+	OffsetsTopicSegmentBytes      int32
+
+	static, clusterDefault, perBroker Values
+	topicDefaults                     Topic
+}
+
+// brokerSetting is one row of the catalogue of broker settings.
+type brokerSetting struct {
+	definition
+	// dynamic settings can be altered while the broker runs.
+	dynamic bool
+	// apply is nil for a setting that has no field in Broker.
+	apply func(*Broker, value)
+}
+
+const (
+	atStart = false
+	anyTime = true
+)
+
+// typedSettings are the settings with a field in Broker.
+var typedSettings = []brokerSetting{
+	{definition{"auto.create.topics.enable", typeBoolean, "true", nil, "Whether asking for a missing topic creates it."},
+		atStart, func(b *Broker, v value) { b.AutoCreateTopics = v.bool() }},
+	{definition{"connections.max.idle.ms", typeLong, "600000", nil, "How long a silent connection stays open; -1 for ever."},
+		atStart, func(b *Broker, v value) { b.ConnectionMaxIdle = v.millis() }},
+	{definition{"default.replication.factor", typeInt, "1", between(1, 32767), "The replicas of a topic that does not say."},
+		atStart, func(b *Broker, v value) { b.DefaultReplicationFactor = int16(v.int64()) }},
+	{definition{"delete.topic.enable", typeBoolean, "true", nil, "Whether topics can be deleted."},
+		atStart, func(b *Broker, v value) { b.DeleteTopics = v.bool() }},
+	{definition{"fetch.max.bytes", typeInt, "57671680", atLeast(1024), "The most that one fetch returns, unless its first batch is larger."},
+		atStart, func(b *Broker, v value) { b.FetchMaxBytes = v.int32() }},
+	{definition{"group.initial.rebalance.delay.ms", typeInt, "3000", atLeast(0), "How long an empty group waits for more members."},
+		atStart, func(b *Broker, v value) { b.GroupInitialRebalanceDelay = v.millis() }},
+	{definition{"group.max.session.timeout.ms", typeInt, "1800000", nil, "The longest session timeout that a member may ask for."},
+		atStart, func(b *Broker, v value) { b.GroupMaxSessionTimeout = v.millis() }},
+	{definition{"group.max.size", typeInt, maxInt, atLeast(1), "The most members in a group."},
+		atStart, func(b *Broker, v value) { b.GroupMaxSize = int(v.int64()) }},
+	{definition{"group.min.session.timeout.ms", typeInt, "6000", nil, "The shortest session timeout that a member may ask for."},
+		atStart, func(b *Broker, v value) { b.GroupMinSessionTimeout = v.millis() }},
+	{definition{"log.retention.check.interval.ms", typeLong, "300000", atLeast(1), "How often retention runs."},
+		atStart, func(b *Broker, v value) { b.RetentionCheckInterval = v.millis() }},
+	{definition{"max.incremental.fetch.session.cache.slots", typeInt, "1000", atLeast(0), "The most fetch sessions kept."},
+		atStart, func(b *Broker, v value) { b.FetchSessionSlots = int(v.int64()) }},
+	{definition{"num.partitions", typeInt, "1", atLeast(1), "The partitions of a topic that does not say."},
+		atStart, func(b *Broker, v value) { b.NumPartitions = v.int32() }},
+	{definition{"offset.metadata.max.bytes", typeInt, "4096", nil, "The longest metadata on a committed offset."},
+		atStart, func(b *Broker, v value) { b.OffsetMetadataMaxBytes = int(v.int64()) }},
+	{definition{"offsets.commit.timeout.ms", typeInt, "5000", atLeast(1), "How long a group's write may take."},
+		atStart, func(b *Broker, v value) { b.OffsetsCommitTimeout = v.millis() }},
+	{definition{"offsets.retention.check.interval.ms", typeLong, "600000", atLeast(1), "How often old committed offsets are looked for."},
+		atStart, func(b *Broker, v value) { b.OffsetsRetentionCheckInterval = v.millis() }},
+	{definition{"offsets.retention.minutes", typeInt, "10080", atLeast(1), "How long committed offsets outlive their last consumer."},
+		atStart, func(b *Broker, v value) { b.OffsetsRetention = v.duration(time.Minute) }},
+	{definition{"offsets.topic.num.partitions", typeInt, "50", atLeast(1), "The partitions that __consumer_offsets is created with."},
+		atStart, func(b *Broker, v value) { b.OffsetsTopicPartitions = v.int32() }},
+	{definition{"offsets.topic.segment.bytes", typeInt, "104857600", atLeast(1), "The segment size that __consumer_offsets is created with."},
+		atStart, func(b *Broker, v value) { b.OffsetsTopicSegmentBytes = v.int32() }},
+	{definition{"producer.id.expiration.check.interval.ms", typeInt, "600000", atLeast(1), "How often silent producers are looked for."},
+		atStart, func(b *Broker, v value) { b.ProducerIDExpirationCheckInterval = v.millis() }},
+	{definition{"producer.id.expiration.ms", typeInt, "86400000", atLeast(1), "How long a partition remembers a silent idempotent producer."},
+		anyTime, func(b *Broker, v value) { b.ProducerIDExpiration = v.millis() }},
+	{definition{"socket.request.max.bytes", typeInt, "104857600", atLeast(1), "The largest request accepted."},
+		atStart, func(b *Broker, v value) { b.MaxRequestBytes = v.int32() }},
+}
+
+// nodeSettings say who a broker is and where it listens. Package node reads them.
+var nodeSettings = []definition{
+	{"advertised.listeners", typeList, noDefault, nil, "The address that clients of each listener are told to use."},
+	{"broker.id", typeInt, "1", atLeast(-1), "An older name for node.id."},
+	{"broker.rack", typeString, noDefault, nil, "The rack that this broker reports to clients."},
+	{"controller.listener.names", typeList, noDefault, nil, "The listeners that are never served to clients."},
+	{"controller.quorum.bootstrap.servers", typeList, "", nil, "May name this node only."},
+	{"controller.quorum.voters", typeList, "", nil, "May name this node only."},
+	{"listener.security.protocol.map", typeString, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT", nil, "The protocol of each named listener. Those in use must be PLAINTEXT."},
+	{"listeners", typeList, "PLAINTEXT://127.0.0.1:9092", nil, "The addresses to listen on, as NAME://HOST:PORT."},
+	{"log.dir", typeList, "./data", nil, "The data folder, unless log.dirs is set."},
+	{"log.dirs", typeList, noDefault, nil, "The data folder."},
+	{"node.id", typeInt, "1", atLeast(0), "This broker's id."},
+	{"process.roles", typeList, "broker,controller", each(oneOf("broker", "controller")), "Must include broker."},
+}
+
+// Resolve layers validated settings over the defaults. Later layers win.
+func Resolve(static, clusterDefault, perBroker Values) *Broker {
+	b := &Broker{static: static, clusterDefault: clusterDefault, perBroker: perBroker}
+	for i := range typedSettings {
+		setting := &typedSettings[i]
+		v, set := b.lookup(&setting.definition)
+		if !set {
+			v = value(setting.fallback)
+		}
+		setting.apply(b, v)
+	}
+	if _, set := b.lookup(&brokerSettings["default.replication.factor"].definition); !set {
+		b.DefaultReplicationFactor = 0
+	}
+	for i := range topicConfigs {
+		config := &topicConfigs[i]
+		if v := b.topicDefault(config); config.apply != nil && v != noDefault {
+			config.apply(&b.topicDefaults, v)
+		}
+	}
+	return b
+}
+
+// lookup finds a setting in the highest layer that has it.
+func (b *Broker) lookup(setting *definition) (value, bool) {
+	for _, layer := range []Values{b.perBroker, b.clusterDefault, b.static} {
+		if text, set := layer[setting.name]; set {
+			if v, err := setting.parse(text); err == nil {
+				return v, true
+			}
+		}
+	}
+	return "", false
+}
+
+// topicDefault is a config's value in a topic that does not set it. As in
+// Kafka, a finer unit beats a coarser one, whichever layers they are in.
+func (b *Broker) topicDefault(config *topicConfig) value {
+	for _, synonym := range config.synonyms() {
+		v, set := b.lookup(&brokerSettings[synonym.name].definition)
+		switch {
+		case !set:
+			continue
+		case config.name == "retention.ms" && v.int64() < 0:
+			return "-1"
+		case synonym.millis > 1:
+			return value(strconv.FormatInt(v.int64()*synonym.millis, 10))
+		}
+		return v
+	}
+	return value(config.fallback)
+}
