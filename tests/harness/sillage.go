@@ -1,0 +1,67 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+)
+
+// Start runs the real binary on free loopback ports, and returns when it is ready.
+func Start(options Options) (*Broker, error) {
+	b, err := prepareSillage(options)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.start(); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+func prepareSillage(options Options) (*Broker, error) {
+	binary, err := Binary()
+	if err != nil {
+		return nil, err
+	}
+	b, err := newBroker(options)
+	if err != nil {
+		return nil, err
+	}
+	if b.HTTPAddr, err = FreeAddr(); err != nil {
+		return nil, err
+	}
+	b.argv = []string{binary, "serve", "--data-dir", b.DataDir, "--listen", b.Addr, "--http", b.HTTPAddr}
+	for _, setting := range settingLines(options.Settings) {
+		b.argv = append(b.argv, "--set", setting)
+	}
+	b.argv = append(b.argv, options.Args...)
+	b.ready = b.probeReadyz
+	return b, nil
+}
+
+func settingLines(settings map[string]string) []string {
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		lines = append(lines, name+"="+settings[name])
+	}
+	return lines
+}
+
+func (b *Broker) probeReadyz(ctx context.Context) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+b.HTTPAddr+"/readyz", nil)
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	_ = response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("/readyz answers %s", response.Status)
+	}
+	return nil
+}
