@@ -32,6 +32,7 @@ type Broker struct {
 	OffsetsRetentionCheckInterval time.Duration
 	OffsetsTopicPartitions        int32
 	OffsetsTopicSegmentBytes      int32
+	OffsetsTopicReplicationFactor int16 // 0 when not set: the cluster picks
 
 	static, clusterDefault, perBroker Values
 	topicDefaults                     Topic
@@ -87,6 +88,8 @@ var typedSettings = []brokerSetting{
 		atStart, func(b *Broker, v value) { b.OffsetsRetention = v.duration(time.Minute) }},
 	{definition{"offsets.topic.num.partitions", typeInt, "50", atLeast(1), "The partitions that __consumer_offsets is created with."},
 		atStart, func(b *Broker, v value) { b.OffsetsTopicPartitions = v.int32() }},
+	{definition{"offsets.topic.replication.factor", typeShort, "3", atLeast(1), "The most replicas that __consumer_offsets gets."},
+		atStart, func(b *Broker, v value) { b.OffsetsTopicReplicationFactor = int16(v.int64()) }},
 	{definition{"offsets.topic.segment.bytes", typeInt, "104857600", atLeast(1), "The segment size that __consumer_offsets is created with."},
 		atStart, func(b *Broker, v value) { b.OffsetsTopicSegmentBytes = v.int32() }},
 	{definition{"producer.id.expiration.check.interval.ms", typeInt, "600000", atLeast(1), "How often silent producers are looked for."},
@@ -126,6 +129,9 @@ func Resolve(static, clusterDefault, perBroker Values) *Broker {
 	}
 	if _, set := b.lookup(&brokerSettings["default.replication.factor"].definition); !set {
 		b.DefaultReplicationFactor = 0
+	}
+	if _, set := b.lookup(&brokerSettings["offsets.topic.replication.factor"].definition); !set {
+		b.OffsetsTopicReplicationFactor = 0
 	}
 	for i := range topicConfigs {
 		config := &topicConfigs[i]
