@@ -1,0 +1,81 @@
+package server
+
+import (
+	"context"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/protocol"
+)
+
+// families lists every API that is served, and so advertised.
+func (s *Server) families() [][]api {
+	return [][]api{
+		s.versionAPIs(),
+	}
+}
+
+// A caller is who sent a request.
+type caller struct {
+	// listener is the name of the listener that the client connected to.
+	listener string
+	clientID string
+	// host is the client's IP address, without a port.
+	host string
+}
+
+// An api is one row of the API table.
+type api struct {
+	key                    kmsg.Key
+	minVersion, maxVersion int16
+	// serve answers one request, in the connection's goroutine. An error closes the connection.
+	serve func(c *connection, header protocol.RequestHeader, body []byte) error
+	// pipelined lets a request start before the connection's earlier ones are answered.
+	pipelined bool
+	// borrowsFrame promises that nothing refers to the body once serve returns.
+	borrowsFrame bool
+}
+
+// handle makes a table row of a blocking handler, which runs once every earlier
+// request of its connection is answered. The handler may keep any part of the
+// request, and need not set the response's version. Its context ends when the
+// client has gone or the server is shutting down.
+func handle[Request kmsg.Request, Response kmsg.Response](
+	minVersion, maxVersion int16, handler func(context.Context, caller, Request) Response,
+) api {
+	var kind Request
+	serve := func(c *connection, header protocol.RequestHeader, body []byte) error {
+		request, err := decode[Request](header, body)
+		if err != nil {
+			return err
+		}
+		response := func() Response {
+			c.watchForHangUp()
+			defer c.stopWatching()
+			return handler(c.ctx, c.caller, request)
+		}()
+		response.SetVersion(header.Version)
+		return c.out.send(header.CorrelationID, response)
+	}
+	return api{key: kmsg.Key(kind.Key()), minVersion: minVersion, maxVersion: maxVersion, serve: serve}
+}
+
+func decode[Request kmsg.Request](header protocol.RequestHeader, body []byte) (Request, error) {
+	request := header.Key.Request()
+	request.SetVersion(header.Version)
+	return request.(Request), protocol.DecodeRequest(request, body)
+}
+
+type apiTable map[kmsg.Key]api
+
+func newAPITable(families [][]api) apiTable {
+	table := make(apiTable)
+	for _, row := range slices.Concat(families...) {
+		if _, taken := table[row.key]; taken {
+			panic("two handlers for " + row.key.Name())
+		}
+		table[row.key] = row
+	}
+	return table
+}

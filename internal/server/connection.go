@@ -1,0 +1,186 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/protocol"
+)
+
+const (
+	// hangUpWatchDelay spares quick requests the cost of watching the socket.
+	hangUpWatchDelay = time.Second
+	// lingerTime is how long a closing connection discards what the client still sends.
+	lingerTime = 50 * time.Millisecond
+)
+
+// A connection reads one client's requests and handles them in its own
+// goroutine, one at a time, so that each sees the effects of those before it.
+// Only pipelined requests finish elsewhere: see pipeline.
+type connection struct {
+	server *Server
+	socket net.Conn
+	caller caller
+	frames *protocol.FrameReader
+	// out belongs to the pipeline while that has requests in flight.
+	out      output
+	pipeline pipeline
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	// aborted is closed when the replies in flight are no longer wanted.
+	aborted   chan struct{}
+	abortOnce sync.Once
+
+	hangUpTimer     *time.Timer
+	watchEnded      chan struct{}
+	watchIsUnwanted atomic.Bool
+}
+
+func newConnection(s *Server, listener string, socket net.Conn) *connection {
+	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
+	c := &connection{
+		server:     s,
+		socket:     socket,
+		caller:     caller{listener: listener, host: host},
+		out:        output{socket: socket, timeout: s.config.IdleTimeout},
+		aborted:    make(chan struct{}),
+		watchEnded: make(chan struct{}),
+	}
+	c.pipeline.connection = c
+	c.ctx, c.cancel = context.WithCancel(s.ctx)
+	c.frames = protocol.NewFrameReader(c, s.config.MaxRequestBytes)
+	return c
+}
+
+func (c *connection) serve() {
+	defer c.abort()
+	defer c.linger()
+	defer c.pipeline.close()
+	defer c.containPanic()
+	var err error
+	for err == nil && !c.server.isStopping() && c.ctx.Err() == nil {
+		err = c.serveNext()
+	}
+	if errors.Is(err, protocol.ErrMalformed) {
+		c.server.logger.Warn("closing a connection", "client", c.socket.RemoteAddr().String(), "error", err)
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		c.server.logger.Debug("connection ended", "client", c.socket.RemoteAddr().String(), "error", err)
+	}
+}
+
+func (c *connection) serveNext() error {
+	frame, err := c.frames.Next()
+	if err != nil {
+		return err
+	}
+	header, body, err := protocol.ParseRequestHeader(frame.Bytes)
+	if err != nil {
+		return err
+	}
+	if string(header.ClientID) != c.caller.clientID {
+		c.caller.clientID = string(header.ClientID)
+	}
+	row, known := c.server.apis[header.Key]
+	if !row.pipelined {
+		c.pipeline.drain()
+	}
+	if !known || header.Version < row.minVersion || header.Version > row.maxVersion {
+		if header.Key == kmsg.ApiVersions {
+			return c.out.send(header.CorrelationID, c.server.unsupportedAPIVersions())
+		}
+		return fmt.Errorf("%w: API %d (%s) is not served at version %d", protocol.ErrMalformed, header.Key, header.Key.Name(), header.Version)
+	}
+	if !row.borrowsFrame {
+		body = append([]byte(nil), body...)
+		frame.Release()
+		return row.serve(c, header, body)
+	}
+	err = row.serve(c, header, body)
+	frame.Release()
+	return err
+}
+
+// Read reads the socket, for as long as the client does not go quiet.
+func (c *connection) Read(p []byte) (int, error) {
+	if err := c.socket.SetReadDeadline(deadlineAfter(c.server.config.IdleTimeout)); err != nil {
+		return 0, err
+	}
+	// Checked after setting the deadline, which may have undone an interruptRead.
+	if c.server.isStopping() || c.watchIsUnwanted.Load() {
+		return 0, os.ErrDeadlineExceeded
+	}
+	return c.socket.Read(p)
+}
+
+func deadlineAfter(timeout time.Duration) time.Time {
+	if timeout <= 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(timeout)
+}
+
+func (c *connection) interruptRead() { _ = c.socket.SetReadDeadline(time.Unix(1, 0)) }
+
+// watchForHangUp ends c.ctx if the client leaves, or stays silent for the idle
+// timeout, while a request is parked. No frame may be read before stopWatching.
+func (c *connection) watchForHangUp() {
+	if c.hangUpTimer != nil {
+		c.hangUpTimer.Reset(hangUpWatchDelay)
+		return
+	}
+	c.hangUpTimer = time.AfterFunc(hangUpWatchDelay, func() {
+		if c.frames.AwaitError() != nil && !c.watchIsUnwanted.Load() && !c.server.isStopping() {
+			c.cancel()
+		}
+		c.watchEnded <- struct{}{}
+	})
+}
+
+func (c *connection) stopWatching() {
+	if c.hangUpTimer.Stop() {
+		return
+	}
+	c.watchIsUnwanted.Store(true)
+	c.interruptRead()
+	<-c.watchEnded
+	c.watchIsUnwanted.Store(false)
+}
+
+// linger keeps unread requests from turning a shutdown's close into a reset,
+// which would drop the replies that the kernel has not sent yet.
+func (c *connection) linger() {
+	socket, ok := c.socket.(interface{ CloseWrite() error })
+	if ok && c.server.isStopping() && socket.CloseWrite() == nil {
+		_ = c.socket.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = io.Copy(io.Discard, c.socket)
+	}
+}
+
+// abort closes the connection at once. Any goroutine may call it.
+func (c *connection) abort() {
+	c.abortOnce.Do(func() {
+		close(c.aborted)
+		c.cancel()
+		_ = c.socket.Close()
+	})
+}
+
+// containPanic, when deferred, makes a handler's bug cost one connection and not the broker.
+func (c *connection) containPanic() {
+	if cause := recover(); cause != nil {
+		c.server.logger.Error("closing a connection after a panic",
+			"client", c.socket.RemoteAddr().String(), "panic", cause, "stack", string(debug.Stack()))
+		c.abort()
+	}
+}

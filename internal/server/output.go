@@ -1,0 +1,47 @@
+package server
+
+import (
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/protocol"
+)
+
+// An output gathers replies so that several can leave in one write. It holds no memory once flushed.
+type output struct {
+	socket  net.Conn
+	timeout time.Duration
+	pending *protocol.Buffer
+}
+
+func (o *output) add(correlationID int32, response kmsg.Response) {
+	if o.pending == nil {
+		o.pending = protocol.NewBuffer(0)
+	}
+	o.pending.Bytes = protocol.AppendResponse(o.pending.Bytes, correlationID, response)
+}
+
+func (o *output) flush() error {
+	if o.pending == nil {
+		return nil
+	}
+	err := o.write(o.pending.Bytes)
+	o.pending.Release()
+	o.pending = nil
+	return err
+}
+
+func (o *output) send(correlationID int32, response kmsg.Response) error {
+	o.add(correlationID, response)
+	return o.flush()
+}
+
+func (o *output) write(bytes []byte) error {
+	if err := o.socket.SetWriteDeadline(deadlineAfter(o.timeout)); err != nil {
+		return err
+	}
+	_, err := o.socket.Write(bytes)
+	return err
+}

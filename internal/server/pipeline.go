@@ -1,0 +1,65 @@
+package server
+
+import "sync"
+
+// maxRequestsInFlight is how many of a connection's requests may await their
+// replies. Beyond it, the connection is not read.
+const maxRequestsInFlight = 256
+
+// A pendingReply is a request that has started and completes by itself.
+type pendingReply interface {
+	// ready reports whether finish would return without waiting.
+	ready() bool
+	// finish waits for the outcome, or for aborted to be closed, and adds any
+	// reply to out. An error closes the connection.
+	finish(out *output, aborted <-chan struct{}) error
+}
+
+// A pipeline sends replies in order, in a goroutine of its own, while the
+// connection starts the next requests. That is how one client's writes share an fsync.
+type pipeline struct {
+	connection *connection
+	queue      chan pendingReply
+	inFlight   sync.WaitGroup
+}
+
+func (p *pipeline) push(reply pendingReply) {
+	if p.queue == nil {
+		p.queue = make(chan pendingReply, maxRequestsInFlight-1)
+		go p.run()
+	}
+	p.inFlight.Add(1)
+	p.queue <- reply
+}
+
+// drain waits until every reply has been sent.
+func (p *pipeline) drain() { p.inFlight.Wait() }
+
+func (p *pipeline) close() {
+	if p.queue != nil {
+		close(p.queue)
+		p.drain()
+	}
+}
+
+func (p *pipeline) run() {
+	for reply := range p.queue {
+		p.answer(reply)
+		p.inFlight.Done()
+	}
+}
+
+// answer leaves its reply unflushed only while another can join it without waiting.
+func (p *pipeline) answer(reply pendingReply) {
+	c := p.connection
+	defer c.containPanic()
+	if !reply.ready() && c.out.flush() != nil {
+		c.abort()
+	}
+	failed := reply.finish(&c.out, c.aborted) != nil
+	if failed || len(p.queue) == 0 {
+		if c.out.flush() != nil || failed {
+			c.abort()
+		}
+	}
+}

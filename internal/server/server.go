@@ -1,0 +1,149 @@
+// Package server answers Kafka clients: it owns the listeners and connections,
+// and has a handler file for each API or close family of them.
+//
+// It is not offered to other programs.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	// shutdownPatience is how long handlers may go on after Shutdown before their context ends.
+	shutdownPatience = 250 * time.Millisecond
+	acceptRetryDelay = 100 * time.Millisecond
+)
+
+// Config is what a Server needs. Every field is required.
+type Config struct {
+	Logger *slog.Logger
+	// MaxRequestBytes is socket.request.max.bytes.
+	MaxRequestBytes int
+	// IdleTimeout is connections.max.idle.ms. When it is not positive, connections never time out.
+	IdleTimeout time.Duration
+}
+
+// Server serves the Kafka protocol on any number of listeners.
+type Server struct {
+	config Config
+	logger *slog.Logger
+	apis   apiTable
+
+	// stopping is closed when Shutdown begins; ctx ends a little later.
+	stopping chan struct{}
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+
+	mu          sync.Mutex
+	listeners   []net.Listener
+	connections map[*connection]struct{}
+}
+
+// New returns a server with no listeners yet. It must be shut down.
+func New(config Config) *Server {
+	s := &Server{
+		config:      config,
+		logger:      config.Logger,
+		stopping:    make(chan struct{}),
+		connections: make(map[*connection]struct{}),
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.apis = newAPITable(s.families())
+	return s
+}
+
+// Serve starts accepting clients under the listener's name, and returns at
+// once. The server closes the listener when it shuts down.
+func (s *Server) Serve(name string, listener net.Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isStopping() {
+		_ = listener.Close()
+		return
+	}
+	s.listeners = append(s.listeners, listener)
+	s.running.Go(func() { s.accept(name, listener) })
+}
+
+func (s *Server) accept(name string, listener net.Listener) {
+	for failing := false; ; {
+		socket, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err == nil {
+			failing = false
+			s.admit(newConnection(s, name, socket))
+			continue
+		}
+		if !failing {
+			s.logger.Warn("cannot accept clients", "listener", name, "error", err)
+		}
+		failing = true
+		select {
+		case <-time.After(acceptRetryDelay):
+		case <-s.stopping:
+			return
+		}
+	}
+}
+
+func (s *Server) admit(c *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.connections[c] = struct{}{}
+	s.running.Go(func() {
+		c.serve()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.connections, c)
+	})
+}
+
+// Shutdown stops taking requests, wakes those that are parked, and waits for
+// the replies in flight. If ctx ends first, it drops them and returns ctx's error.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.mu.Lock()
+	if !s.isStopping() {
+		close(s.stopping)
+	}
+	for _, listener := range s.listeners {
+		_ = listener.Close()
+	}
+	s.mu.Unlock()
+	s.eachConnection((*connection).interruptRead)
+
+	defer s.cancel()
+	defer time.AfterFunc(shutdownPatience, s.cancel).Stop()
+	stopWatching := context.AfterFunc(ctx, func() { s.eachConnection((*connection).abort) })
+	s.running.Wait()
+	if !stopWatching() {
+		return ctx.Err()
+	}
+	return nil
+}
+
+func (s *Server) eachConnection(do func(*connection)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.connections {
+		do(c)
+	}
+}
+
+func (s *Server) isStopping() bool { return isClosed(s.stopping) }
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}

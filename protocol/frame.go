@@ -1,0 +1,115 @@
+package protocol
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// MaxControlFrameBytes limits every request but Produce. Such requests are
+	// all small fields, which decode to many times their size.
+	MaxControlFrameBytes = 8 << 20
+
+	readAheadBytes = 8 << 10
+	// firstTrustedBytes is the most that a new connection's length prefix alone can reserve.
+	firstTrustedBytes = 16 << 10
+	lengthPrefixBytes = 4
+	// minFrameBytes holds a key, a version, a correlation id and a null client id.
+	minFrameBytes = 10
+)
+
+// ErrMalformed marks bytes that are not a request within the limits.
+var ErrMalformed = errors.New("malformed request")
+
+func malformedf(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
+}
+
+// FrameReader splits a client's bytes into requests.
+type FrameReader struct {
+	source   *bufio.Reader
+	maxBytes int
+	// trustedBytes follows the largest frame that really arrived, so that memory
+	// stays in proportion to the bytes sent and a steady producer's are read in place.
+	trustedBytes int
+}
+
+// NewFrameReader returns a reader that refuses frames longer than maxBytes.
+func NewFrameReader(source io.Reader, maxBytes int) *FrameReader {
+	return &FrameReader{source: bufio.NewReaderSize(source, readAheadBytes), maxBytes: maxBytes, trustedBytes: firstTrustedBytes}
+}
+
+// Next returns the next frame, without its length prefix.
+func (r *FrameReader) Next() (*Buffer, error) {
+	size, err := r.nextSize()
+	if err != nil {
+		return nil, err
+	}
+	frame := NewBuffer(min(size, r.trustedBytes))
+	for len(frame.Bytes) < size {
+		have := len(frame.Bytes)
+		frame.Reserve(min(size-have, 3*have))
+		frame.Bytes = frame.Bytes[:min(size, cap(frame.Bytes))]
+		if _, err := io.ReadFull(r.source, frame.Bytes[have:]); err != nil {
+			frame.Release()
+			return nil, err
+		}
+	}
+	r.trustedBytes = max(r.trustedBytes, 2*size)
+	return frame, nil
+}
+
+func (r *FrameReader) nextSize() (int, error) {
+	prefix, err := r.source.Peek(lengthPrefixBytes)
+	if err != nil {
+		return 0, err
+	}
+	size := int(int32(binary.BigEndian.Uint32(prefix)))
+	if size < minFrameBytes || size > r.maxBytes {
+		return 0, malformedf("a frame of %d bytes is not between %d and socket.request.max.bytes (%d)", size, minFrameBytes, r.maxBytes)
+	}
+	if prefix, err = r.source.Peek(lengthPrefixBytes + 2); err != nil {
+		return 0, err
+	}
+	key := kmsg.Key(binary.BigEndian.Uint16(prefix[lengthPrefixBytes:]))
+	if key != kmsg.Produce && size > MaxControlFrameBytes {
+		return 0, malformedf("a frame of %d bytes for API %d is over the limit of %d", size, key, MaxControlFrameBytes)
+	}
+	_, err = r.source.Discard(lengthPrefixBytes)
+	return size, err
+}
+
+// AwaitError reads ahead, losing nothing, until the source fails. It returns
+// nil if it runs out of room first.
+func (r *FrameReader) AwaitError() error {
+	_, err := r.source.Peek(readAheadBytes)
+	return err
+}
+
+// BeginResponse appends the start of a response frame, whose length EndResponse fills in.
+func BeginResponse(dst []byte, correlationID int32, response kmsg.Response) []byte {
+	dst = binary.BigEndian.AppendUint32(append(dst, 0, 0, 0, 0), uint32(correlationID))
+	// ApiVersions keeps the oldest header, so that any client can read its error.
+	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
+		dst = append(dst, 0)
+	}
+	return dst
+}
+
+// EndResponse sets the length of a frame of which heldBackBytes are sent from elsewhere.
+func EndResponse(frame []byte, heldBackBytes int) {
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-lengthPrefixBytes+heldBackBytes))
+}
+
+// AppendResponse appends a whole response frame.
+func AppendResponse(dst []byte, correlationID int32, response kmsg.Response) []byte {
+	start := len(dst)
+	dst = response.AppendTo(BeginResponse(dst, correlationID, response))
+	EndResponse(dst[start:], 0)
+	return dst
+}
