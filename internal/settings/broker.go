@@ -38,22 +38,20 @@ type Broker struct {
 	topicDefaults                     Topic
 }
 
-// brokerSetting is one row of the catalogue of broker settings.
-type brokerSetting struct {
+// typedSetting is a broker setting with a field in Broker.
+type typedSetting struct {
 	definition
-	// dynamic settings can be altered while the broker runs.
 	dynamic bool
-	// apply is nil for a setting that has no field in Broker.
-	apply func(*Broker, value)
+	apply   func(*Broker, value)
 }
 
+// When a setting can be changed.
 const (
 	atStart = false
 	anyTime = true
 )
 
-// typedSettings are the settings with a field in Broker.
-var typedSettings = []brokerSetting{
+var typedSettings = []typedSetting{
 	{definition{"auto.create.topics.enable", typeBoolean, "true", nil, "Whether asking for a missing topic creates it."},
 		atStart, func(b *Broker, v value) { b.AutoCreateTopics = v.bool() }},
 	{definition{"connections.max.idle.ms", typeLong, "600000", nil, "How long a silent connection stays open; -1 for ever."},

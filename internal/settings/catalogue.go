@@ -1,11 +1,11 @@
 package settings
 
 import (
+	_ "embed"
 	"errors"
-	"iter"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // A synonym is a broker setting that supplies a topic config's default.
@@ -36,16 +36,27 @@ func (c *topicConfig) synonyms() []synonym {
 	return []synonym{{c.synonym, 1, c.fallback}}
 }
 
-// brokerSettings holds every broker setting that is described, by name.
+type brokerSetting struct {
+	definition
+	dynamic bool // can be altered while the broker runs
+	inert   bool // is accepted but changes nothing here
+	// family is the setting and its synonyms in other units, in order of precedence.
+	family []synonym
+}
+
+// brokerSettings holds the broker settings that are always described, by name.
 var brokerSettings = func() map[string]*brokerSetting {
-	all := indexByName(typedSettings, func(s *brokerSetting) string { return s.name })
+	all := map[string]*brokerSetting{}
+	for _, setting := range typedSettings {
+		all[setting.name] = &brokerSetting{definition: setting.definition, dynamic: setting.dynamic}
+	}
 	for _, setting := range nodeSettings {
 		all[setting.name] = &brokerSetting{definition: setting}
 	}
 	for i := range topicConfigs {
 		config := &topicConfigs[i]
 		for rank, synonym := range config.synonyms() {
-			setting := &brokerSetting{definition: config.definition, dynamic: rank == 0}
+			setting := &brokerSetting{definition: config.definition, dynamic: rank == 0, inert: config.apply == nil, family: config.synonyms()}
 			setting.name, setting.fallback = synonym.name, synonym.fallback
 			setting.doc = "The default for a topic's " + config.name + ". " + config.doc
 			if synonym.millis > 1 {
@@ -67,22 +78,30 @@ func notZero(v value) error {
 	return nil
 }
 
-// didYouMean ends a message with the known name nearest to a misspelt one, if any is near.
-func didYouMean(name string, known iter.Seq[string]) string {
-	const longestName = 100
-	if len(name) > longestName {
-		return ""
-	}
-	name = strings.NewReplacer("_", ".", "-", ".").Replace(strings.ToLower(name))
-	best, bestDistance := "", min(len(name)/4, 4)+1
-	for candidate := range known {
-		distance := levenshtein.ComputeDistance(name, candidate)
-		if distance < bestDistance || distance == bestDistance && candidate < best {
-			best, bestDistance = candidate, distance
+//go:embed foreign.txt
+var foreignList string
+
+// foreignSettings holds the rest of Kafka's broker settings, by name.
+var foreignSettings = func() map[string]*brokerSetting {
+	all := map[string]*brokerSetting{}
+	for line := range strings.Lines(foreignList) {
+		name, kind, dynamic := strings.Cut(strings.TrimSpace(line), " ")
+		if name == "" || name == "#" {
+			continue
 		}
+		setting := &brokerSetting{definition: definition{name: name, fallback: noDefault, doc: "No effect."}, dynamic: dynamic, inert: true}
+		if dynamic {
+			setting.kind, _ = kmsg.ParseConfigType(kind) // a test checks the list
+		}
+		all[name] = setting
 	}
-	if best == "" {
-		return ""
+	return all
+}()
+
+// findBrokerSetting returns nil for a name that Kafka does not have.
+func findBrokerSetting(name string) *brokerSetting {
+	if setting, ours := brokerSettings[name]; ours {
+		return setting
 	}
-	return "; did you mean " + best + "?"
+	return foreignSettings[name]
 }

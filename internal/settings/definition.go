@@ -19,14 +19,13 @@ import (
 type Values map[string]string
 
 const (
-	typeBoolean  = kmsg.ConfigTypeBoolean
-	typeString   = kmsg.ConfigTypeString
-	typeShort    = kmsg.ConfigTypeShort
-	typeInt      = kmsg.ConfigTypeInt
-	typeLong     = kmsg.ConfigTypeLong
-	typeDouble   = kmsg.ConfigTypeDouble
-	typeList     = kmsg.ConfigTypeList
-	typePassword = kmsg.ConfigTypePassword
+	typeBoolean = kmsg.ConfigTypeBoolean
+	typeString  = kmsg.ConfigTypeString
+	typeShort   = kmsg.ConfigTypeShort
+	typeInt     = kmsg.ConfigTypeInt
+	typeLong    = kmsg.ConfigTypeLong
+	typeDouble  = kmsg.ConfigTypeDouble
+	typeList    = kmsg.ConfigTypeList
 )
 
 // noDefault marks a setting whose value is null until someone sets it.

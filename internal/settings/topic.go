@@ -105,15 +105,13 @@ const (
 	ownIndexes   = "No effect: the broker sizes its indexes itself."
 )
 
-var topicConfigsByName = indexByName(topicConfigs, func(c *topicConfig) string { return c.name })
-
-func indexByName[Row any](rows []Row, name func(*Row) string) map[string]*Row {
-	index := make(map[string]*Row, len(rows))
-	for i := range rows {
-		index[name(&rows[i])] = &rows[i]
+var topicConfigsByName = func() map[string]*topicConfig {
+	index := make(map[string]*topicConfig, len(topicConfigs))
+	for i := range topicConfigs {
+		index[topicConfigs[i].name] = &topicConfigs[i]
 	}
 	return index
-}
+}()
 
 var replicaPairs = regexp.MustCompile(`^(\*|([0-9]+:[0-9]+)?(,([0-9]+:[0-9]+)?)*)$`)
 
@@ -154,7 +152,7 @@ func ValidateTopic(overrides Values) error {
 	for _, name := range slices.Sorted(maps.Keys(overrides)) {
 		config, known := topicConfigsByName[name]
 		if !known {
-			return fmt.Errorf("unknown topic config %.100q%s", name, didYouMean(name, maps.Keys(topicConfigsByName)))
+			return unknownTopicConfig(name)
 		}
 		v, err := config.parse(overrides[name])
 		if err != nil {
@@ -166,4 +164,14 @@ func ValidateTopic(overrides Values) error {
 		return errors.New("min.compaction.lag.ms must not exceed max.compaction.lag.ms")
 	}
 	return nil
+}
+
+func unknownTopicConfig(name string) error {
+	hint := DidYouMean(name, slices.Collect(maps.Keys(topicConfigsByName)))
+	for _, config := range topicConfigs {
+		if config.synonym == name && name != "" {
+			hint = "; on a topic it is called " + config.name
+		}
+	}
+	return fmt.Errorf("unknown topic config %.100q%s", name, hint)
 }
