@@ -91,8 +91,8 @@ func (r *FrameReader) AwaitError() error {
 	return err
 }
 
-// BeginResponse appends the start of a response frame, whose length EndResponse fills in.
-func BeginResponse(dst []byte, correlationID int32, response kmsg.Response) []byte {
+// beginResponse appends the start of a response frame, whose length endResponse fills in.
+func beginResponse(dst []byte, correlationID int32, response kmsg.Response) []byte {
 	dst = binary.BigEndian.AppendUint32(append(dst, 0, 0, 0, 0), uint32(correlationID))
 	// ApiVersions keeps the oldest header, so that any client can read its error.
 	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
@@ -101,15 +101,15 @@ func BeginResponse(dst []byte, correlationID int32, response kmsg.Response) []by
 	return dst
 }
 
-// EndResponse sets the length of a frame of which heldBackBytes are sent from elsewhere.
-func EndResponse(frame []byte, heldBackBytes int) {
+// endResponse sets the length of a frame of which heldBackBytes are sent from elsewhere.
+func endResponse(frame []byte, heldBackBytes int) {
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-lengthPrefixBytes+heldBackBytes))
 }
 
 // AppendResponse appends a whole response frame.
 func AppendResponse(dst []byte, correlationID int32, response kmsg.Response) []byte {
 	start := len(dst)
-	dst = response.AppendTo(BeginResponse(dst, correlationID, response))
-	EndResponse(dst[start:], 0)
+	dst = response.AppendTo(beginResponse(dst, correlationID, response))
+	endResponse(dst[start:], 0)
 	return dst
 }

@@ -37,6 +37,9 @@ const (
 	maxZstdWindowBytes = 128 << 20
 )
 
+// ErrInflatesTooFar is the answer to a batch that passes MaxInflatedBytes.
+var ErrInflatesTooFar = Errorf(kerr.MessageTooLarge, "The record batch inflates to more than %d bytes.", MaxInflatedBytes)
+
 var errNoRoom = errors.New("the output does not fit")
 
 // A lane bounds the memory spent on inflating: its width times its limit.
@@ -64,7 +67,7 @@ func (b Batch) withPlainRecords(use func(plain []byte) error) error {
 			return err
 		}
 	}
-	return Errorf(kerr.MessageTooLarge, "The record batch inflates to more than %d bytes.", MaxInflatedBytes)
+	return ErrInflatesTooFar
 }
 
 func (l *lane) run(codec Codec, compressed []byte, use func([]byte) error) error {
@@ -111,11 +114,7 @@ func (f *inflater) inflate(codec Codec, compressed []byte) ([]byte, error) {
 	case Snappy:
 		return f.inflateSnappy(compressed)
 	case LZ4:
-		if f.lz4 == nil {
-			f.lz4 = lz4.NewReader(nil)
-		}
-		f.lz4.Reset(&f.input)
-		return f.drain(f.lz4)
+		return f.inflateLZ4(compressed)
 	case Zstd:
 		return f.inflateZstd(compressed)
 	}
@@ -139,6 +138,48 @@ func (f *inflater) drain(decoder io.Reader) ([]byte, error) {
 		}
 	}
 	return nil, errNoRoom
+}
+
+func (f *inflater) inflateLZ4(compressed []byte) ([]byte, error) {
+	if !isPlainLZ4Frame(compressed) {
+		return nil, errors.New("not one lz4 frame of independent blocks")
+	}
+	if f.lz4 == nil {
+		f.lz4 = lz4.NewReader(nil)
+	}
+	f.lz4.Reset(&f.input)
+	return f.drain(f.lz4)
+}
+
+// isPlainLZ4Frame reports whether frame is what Java's consumer can read. Our
+// decoder also takes legacy frames, dependent blocks and several frames in a row.
+func isPlainLZ4Frame(frame []byte) bool {
+	const (
+		magic               = "\x04\x22\x4d\x18"
+		shortestHeader      = 7
+		independentFlag     = 0x20
+		blockChecksumFlag   = 0x10
+		contentSizeFlag     = 0x08
+		contentChecksumFlag = 0x04
+		storedBlockBit      = 1 << 31
+	)
+	if len(frame) < shortestHeader || string(frame[:len(magic)]) != magic || frame[len(magic)]&independentFlag == 0 {
+		return false
+	}
+	optional := func(flag byte, size int) int {
+		if frame[len(magic)]&flag == 0 {
+			return 0
+		}
+		return size
+	}
+	for at := shortestHeader + optional(contentSizeFlag, 8); at+4 <= len(frame); {
+		size := int(binary.LittleEndian.Uint32(frame[at:]) &^ storedBlockBit)
+		if size == 0 {
+			return at+4+optional(contentChecksumFlag, 4) == len(frame)
+		}
+		at += 4 + size + optional(blockChecksumFlag, 4)
+	}
+	return false
 }
 
 func (f *inflater) inflateZstd(compressed []byte) (plain []byte, err error) {

@@ -61,7 +61,7 @@ func (b Batch) EachRecord(visit func(Record) bool) error {
 	}
 	appendTime := b.attributes()&logAppendTimeFlag != 0
 	return b.withPlainRecords(func(plain []byte) error {
-		return b.walk(plain, func(record Record) bool {
+		return b.walk(plain, len(plain), func(record Record) bool {
 			if appendTime {
 				record.Timestamp = b.MaxTimestamp()
 			}
@@ -71,13 +71,16 @@ func (b Batch) EachRecord(visit func(Record) bool) error {
 }
 
 // walk parses plain, the inflated records of b, and visits each with its create time.
-func (b Batch) walk(plain []byte, visit func(Record) bool) error {
+func (b Batch) walk(plain []byte, maxRecordBytes int, visit func(Record) bool) error {
 	baseOffset, baseTimestamp, count := b.BaseOffset(), b.int64At(baseTimestampAt), b.RecordCount()
 	records := fieldReader{rest: plain}
 	for i := range count {
 		fields := fieldReader{rest: records.nullable()}
 		if len(fields.rest) == 0 {
 			return Errorf(kerr.InvalidRecord, "The batch declares %d records, but only %d are whole.", count, i)
+		}
+		if len(fields.rest) > maxRecordBytes {
+			return Errorf(kerr.InvalidRecord, "Record %d inflates to %d bytes, more than max.decompressed.message.bytes (%d).", i, len(fields.rest), maxRecordBytes)
 		}
 		fields.rest = fields.rest[1:] // attributes
 		record := Record{
@@ -120,6 +123,11 @@ func (r *fieldReader) varlong() int64 {
 
 // varint refuses the padded encodings that Java's consumer could not read back.
 func (r *fieldReader) varint() int32 {
+	if len(r.rest) > 0 && r.rest[0] < 0x80 {
+		zigzag := int32(r.rest[0])
+		r.rest = r.rest[1:]
+		return zigzag>>1 ^ -(zigzag & 1)
+	}
 	value, size := binary.Varint(r.rest)
 	if size <= 0 || size > binary.MaxVarintLen32 || value < math.MinInt32 || value > math.MaxInt32 {
 		r.fail()

@@ -12,6 +12,9 @@ import (
 // MaxRequestEntries limits the topics, partitions and other array entries of one request.
 const MaxRequestEntries = 1 << 18
 
+// FirstVersionWithTopicIDs is where both Produce and Fetch stop naming topics.
+const FirstVersionWithTopicIDs = 13
+
 // RequestHeader is what every request starts with.
 type RequestHeader struct {
 	Key           kmsg.Key
@@ -94,7 +97,6 @@ func countEntries(value reflect.Value) (count int) {
 // decodeProduce stands in for kmsg, which allocates whatever entries a frame
 // has room for: gigabytes, at the size that a Produce frame may have.
 func (r *wireReader) decodeProduce(request *kmsg.ProduceRequest) error {
-	const firstVersionWithTopicIDs = 13
 	if id := r.nullableString(); id != nil {
 		request.TransactionID = new(string(id))
 	}
@@ -102,7 +104,7 @@ func (r *wireReader) decodeProduce(request *kmsg.ProduceRequest) error {
 	request.Topics = make([]kmsg.ProduceRequestTopic, r.arrayLength())
 	for i := range request.Topics {
 		topic := &request.Topics[i]
-		if request.Version >= firstVersionWithTopicIDs {
+		if request.Version >= FirstVersionWithTopicIDs {
 			copy(topic.TopicID[:], r.Span(len(topic.TopicID)))
 		} else {
 			topic.Topic = string(r.Span(r.stringLength()))
