@@ -1,0 +1,140 @@
+package node
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A listener is a port that clients connect to.
+type listener struct {
+	name       string
+	bind       address
+	advertised address // port 0: the one that was bound
+	source     string  // what to change to move it
+}
+
+const kafkaPort = 9092
+
+func isControllerListener(in *inputs, name string) bool {
+	return slices.ContainsFunc(in.settings["controller.listener.names"].items(), func(controller string) bool {
+		return strings.EqualFold(controller, name)
+	})
+}
+
+// clientEndpoints parses a list and leaves out the controller's listeners.
+func clientEndpoints(in *inputs, list input) ([]endpoint, error) {
+	endpoints, err := parseEndpoints(list)
+	return slices.DeleteFunc(endpoints, func(e endpoint) bool { return isControllerListener(in, e.name) }), err
+}
+
+func (c *Config) readListeners(in *inputs) error {
+	list, advertisedList := in.settings["listeners"], in.settings["advertised.listeners"]
+	binds, err := clientEndpoints(in, list)
+	if err != nil {
+		return err
+	}
+	advertised, err := clientEndpoints(in, advertisedList)
+	if err != nil {
+		return err
+	}
+	if len(list.items()) == 0 {
+		list = input{source: "--listen"}
+		binds = impliedListeners(advertised, advertisedList.rank)
+	} else if len(binds) == 0 {
+		return list.wrongf("listeners has none for clients: all are in controller.listener.names")
+	}
+	for _, entry := range advertised {
+		if _, found := findEndpoint(binds, entry.name); !found {
+			return advertisedList.wrongf("advertised.listeners has %s, but listeners does not", entry.name)
+		}
+		if err := checkAdvertised(entry.address); err != nil {
+			return advertisedList.wrong(err)
+		}
+	}
+	if in.listen.rank > list.rank {
+		at, err := parseAddress(in.listen.value)
+		if err != nil {
+			return in.listen.wrong(err)
+		}
+		if list.given() && advertisedList.rank < in.listen.rank {
+			followPort(advertised, binds[0], at.port)
+		}
+		if len(binds) > 1 {
+			c.warn(input{name: "listeners", source: in.listen.source}, "only the first listener, %s, is served", binds[0].name)
+		}
+		binds, list = []endpoint{{binds[0].name, at}}, in.listen
+	}
+	if in.advertise.rank > advertisedList.rank {
+		at, err := parseAddress(in.advertise.value)
+		if err == nil {
+			err = checkAdvertised(at)
+		}
+		if err != nil {
+			return in.advertise.wrong(err)
+		}
+		advertised = slices.Insert(advertised, 0, endpoint{binds[0].name, at})
+	}
+	for i, bind := range binds {
+		if same := slices.IndexFunc(binds[:i], bind.overlaps); same >= 0 {
+			return list.wrongf("listeners %s and %s both use port %d", binds[same].name, bind.name, bind.port)
+		}
+		at, err := advertisedAddress(bind, advertised)
+		if err != nil {
+			return err
+		}
+		c.listeners = append(c.listeners, listener{bind.name, bind.address, at, list.source})
+	}
+	return nil
+}
+
+// impliedListeners are those of a configuration that has no listeners setting.
+// Only one made for Kafka, with addresses to advertise, reaches past loopback.
+func impliedListeners(advertised []endpoint, from rank) []endpoint {
+	switch {
+	case len(advertised) > 0 && from == fromKafkaVariable: // as the Docker image does
+		binds := slices.Clone(advertised)
+		for i := range binds {
+			binds[i].host = "0.0.0.0"
+		}
+		return binds
+	case len(advertised) > 0 && from == fromFile: // Kafka's default
+		return []endpoint{{plaintext, address{"", kafkaPort}}}
+	}
+	loopback, _ := parseAddress(DefaultListen)
+	return []endpoint{{plaintext, loopback}}
+}
+
+// followPort keeps clients from being sent to the port that a listener has
+// left. An advertised port that was already another one belongs to a proxy or
+// a container's host, and stays.
+func followPort(advertised []endpoint, old endpoint, port uint16) {
+	for i, entry := range advertised {
+		if entry.name == old.name && entry.port == old.port {
+			advertised[i].port = port
+		}
+	}
+}
+
+func checkAdvertised(at address) error {
+	if at.host != "" && at.isWildcard() {
+		return fmt.Errorf("cannot advertise %s: clients need a host that they can connect to", at)
+	}
+	return nil
+}
+
+func advertisedAddress(bind endpoint, advertised []endpoint) (address, error) {
+	at, found := findEndpoint(advertised, bind.name)
+	if !found {
+		at = bind
+	}
+	if !at.isWildcard() {
+		return at.address, nil
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return address{}, fmt.Errorf("no host name to advertise for listener %s (use --advertise): %w", bind.name, err)
+	}
+	return address{host, at.port}, nil
+}
