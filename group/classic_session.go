@@ -1,0 +1,69 @@
+package group
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const batchedLeaveVersion = 3
+
+// Heartbeat keeps a member's session alive, and tells it when to rejoin.
+func (c *Coordinator) Heartbeat(now time.Time, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
+	c.now = now
+	g, m, err := c.classicMember(req.Group, req.Generation, req.MemberID, req.InstanceID)
+	if err == nil {
+		g.renewSession(m)
+		if g.state == statePreparing {
+			err = kerr.RebalanceInProgress
+		}
+	}
+	return &kmsg.HeartbeatResponse{ErrorCode: code(err)}
+}
+
+// Leave handles LeaveGroup. However many members leave, the group rebalances once.
+func (c *Coordinator) Leave(now time.Time, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+	c.now = now
+	leavers := req.Members
+	if req.Version < batchedLeaveVersion {
+		leavers = []kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}}
+	}
+	g := c.classicGroup(req.Group)
+	resp := kmsg.NewPtrLeaveGroupResponse()
+	anyLeft := false
+	for _, leaver := range leavers {
+		err := kerr.UnknownMemberID
+		if g != nil {
+			err = g.leave(leaver)
+		}
+		anyLeft = anyLeft || err == nil
+		resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{
+			MemberID: leaver.MemberID, InstanceID: leaver.InstanceID, ErrorCode: code(err),
+		})
+	}
+	if anyLeft && !g.isEmpty() {
+		g.rebalance("a member left")
+	}
+	if req.Version < batchedLeaveVersion {
+		return &kmsg.LeaveGroupResponse{ErrorCode: resp.Members[0].ErrorCode}
+	}
+	return resp
+}
+
+func (g *classicGroup) leave(leaver kmsg.LeaveGroupRequestMember) *kerr.Error {
+	if g.removePending(leaver.MemberID) {
+		return nil
+	}
+	if leaver.MemberID == "" && leaver.InstanceID != nil {
+		// An admin tool removes a static member by its instance id alone.
+		if m := g.byInstance[*leaver.InstanceID]; m != nil {
+			leaver.MemberID = m.id
+		}
+	}
+	m, err := g.identify(leaver.MemberID, leaver.InstanceID)
+	if err == nil {
+		g.removeMember(m)
+	}
+	return err
+}

@@ -1,0 +1,64 @@
+package group
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// FetchOffsets answers one group's part of an OffsetFetch request of the given version.
+// A nil topic list asks for every offset that the group has.
+func (c *Coordinator) FetchOffsets(version int16, req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	asked := req.Topics
+	if asked == nil {
+		asked = c.committedPartitions(req.Group)
+	}
+	type topicPartition struct {
+		topic     string
+		partition int32
+	}
+	// Each offset is sent once, or a small request could ask for a huge reply.
+	sent := map[topicPartition]bool{}
+
+	resp := kmsg.OffsetFetchResponseGroup{Group: req.Group}
+	for _, t := range asked {
+		answer := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID}
+		var errorCode int16
+		if version >= topicIDVersion { // an unknown name is no error: it just has no offsets
+			topic, err := c.findTopic(version, "", t.TopicID)
+			answer.Topic, errorCode = topic.Name, code(err)
+		}
+		for _, partition := range t.Partitions {
+			key := topicPartition{answer.Topic, partition}
+			if sent[key] {
+				continue
+			}
+			offset, found := c.offsets.get(req.Group, answer.Topic, partition)
+			if found {
+				sent[key] = true
+			} else {
+				offset = committedOffset{offset: -1, leaderEpoch: -1}
+			}
+			answer.Partitions = append(answer.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+				Partition:   partition,
+				Offset:      offset.offset,
+				LeaderEpoch: offset.leaderEpoch,
+				Metadata:    new(offset.metadata),
+				ErrorCode:   errorCode,
+			})
+		}
+		resp.Topics = append(resp.Topics, answer)
+	}
+	return resp
+}
+
+func (c *Coordinator) committedPartitions(groupID string) []kmsg.OffsetFetchRequestGroupTopic {
+	var all []kmsg.OffsetFetchRequestGroupTopic
+	topics := c.offsets.byGroup[groupID]
+	for _, name := range sortedKeys(topics) {
+		all = append(all, kmsg.OffsetFetchRequestGroupTopic{
+			Topic:      name,
+			TopicID:    c.offsets.byTopic[name].checkedID,
+			Partitions: sortedKeys(topics[name]),
+		})
+	}
+	return all
+}
