@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	defaultBrokers = "127.0.0.1:9092"
+	defaultTimeout = 15 * time.Second
+	minTimeout     = time.Second
+	maxTimeout     = 15 * time.Minute
+	retryInterval  = 50 * time.Millisecond
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// clientFlags are the flags that every client command takes.
+type clientFlags struct {
+	brokers []string
+	format  string
+	timeout time.Duration
+}
+
+// addClientFlags gives the flags to cmd and to the commands under it.
+func addClientFlags(cmd *cobra.Command) *clientFlags {
+	f := &clientFlags{format: "text"}
+	flags := cmd.PersistentFlags()
+	flags.StringSliceVarP(&f.brokers, "brokers", "b", []string{defaultBrokers}, "brokers to connect to, as `HOST:PORT,...`")
+	flags.Var(oneOf(&f.format, "text", "json"), "format", "output format")
+	flags.DurationVar(&f.timeout, "timeout", defaultTimeout, "how long to wait for an answer from a broker")
+	return f
+}
+
+// client is a command's connection to the cluster, and its output.
+type client struct {
+	*printer
+	kafka   *kgo.Client
+	admin   *kadm.Client
+	options []kgo.Opt
+	timeout time.Duration
+}
+
+// run connects and calls command. Commands check their usage first, so that a
+// mistake is reported whether or not a broker is up.
+func (f *clientFlags) run(cmd *cobra.Command, command func(context.Context, *client) error) error {
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	c := &client{printer: newPrinter(cmd, f.format == "json"), options: options, timeout: f.timeout}
+	if c.kafka, err = c.dial(); err != nil {
+		return err
+	}
+	defer c.kafka.Close()
+	c.admin = kadm.NewClient(c.kafka)
+	c.admin.SetTimeoutMillis(int32(f.timeout.Milliseconds()))
+
+	ctx := cmd.Context()
+	if err = c.checkReachable(ctx, f.brokers); err == nil {
+		err = command(ctx, c)
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return errInterrupted
+	}
+	return err
+}
+
+func (f *clientFlags) options() ([]kgo.Opt, error) {
+	if len(f.brokers) == 0 {
+		return nil, usageErrorf("-b is empty; give HOST:PORT")
+	}
+	for i, address := range f.brokers {
+		f.brokers[i] = strings.TrimSpace(address)
+		_, port, err := net.SplitHostPort(f.brokers[i])
+		if number, _ := strconv.ParseUint(port, 10, 32); err != nil || number == 0 || number > 65535 {
+			return nil, usageErrorf("-b %q is not HOST:PORT, such as %s", address, defaultBrokers)
+		}
+	}
+	if f.timeout < minTimeout || f.timeout > maxTimeout {
+		return nil, usageErrorf("--timeout must be between %v and %v", minTimeout, maxTimeout)
+	}
+	return []kgo.Opt{
+		kgo.SeedBrokers(f.brokers...),
+		kgo.ClientID("sillage-cli"),
+		kgo.DisableClientMetrics(),
+		// A third each, so that a silent broker leaves time to try the next.
+		kgo.DialTimeout(f.timeout / 3),
+		kgo.RequestTimeoutOverhead(f.timeout),
+		kgo.RetryTimeout(f.timeout),
+		kgo.RequestRetries(int(f.timeout / retryInterval)),
+		kgo.RetryBackoffFn(func(fails int) time.Duration { return min(time.Duration(fails)*retryInterval, time.Second) }),
+		kgo.MetadataMinAge(retryInterval),
+	}, nil
+}
+
+// dial makes another connection to the same cluster, for producing or consuming.
+func (c *client) dial(extra ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(extra, c.options...)...)
+}
+
+// checkReachable tries each address once. Ordinary requests retry until the
+// timeout, which is right in a failover and tiresome after a typing mistake.
+func (c *client) checkReachable(ctx context.Context, seeds []string) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	if err := c.kafka.Ping(ctx); err != nil {
+		return fmt.Errorf("cannot reach a broker at %s: %w; check that one is running there, or give its address with -b", strings.Join(seeds, ", "), c.connectionCause(err))
+	}
+	metadata, err := c.admin.BrokerMetadata(ctx)
+	if err != nil {
+		return fmt.Errorf("list the cluster's brokers: %w", c.connectionCause(err))
+	}
+	for _, broker := range metadata.Brokers {
+		if _, err = c.kafka.Broker(int(broker.NodeID)).Request(ctx, kmsg.NewPtrApiVersionsRequest()); err == nil {
+			return nil
+		}
+		address := net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
+		err = fmt.Errorf("the broker answers, but sends clients on to %s, which cannot be reached: %w; correct its --advertise or advertised.listeners", address, c.connectionCause(err))
+	}
+	return err
+}
+
+// connectionCause cuts a network error down to what the user can act on.
+func (c *client) connectionCause(err error) error {
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return lookup
+	}
+	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() {
+		return fmt.Errorf("no answer in time (--timeout is %v)", c.timeout)
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		return errors.New("the connection was closed, as by a port that wants TLS or does not speak Kafka's protocol")
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno
+	}
+	return err
+}
+
+// await calls ready until it returns true or an error, or the timeout passes.
+func (c *client) await(ctx context.Context, what string, ready func() (bool, error)) error {
+	deadline := time.Now().Add(c.timeout)
+	for {
+		if done, err := ready(); done || err != nil {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("gave up waiting for %s (--timeout is %v)", what, c.timeout)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(retryInterval):
+		}
+	}
+}
+
+// refusal words a broker's error with the broker's own message if it sent one.
+func refusal(err error, message string) error {
+	code, ok := errors.AsType[*kerr.Error](err)
+	if !ok {
+		return err
+	}
+	if message == "" {
+		message = code.Description
+	}
+	return fmt.Errorf("%s (%s)", strings.TrimSuffix(message, "."), code.Message)
+}

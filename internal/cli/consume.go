@@ -1,0 +1,244 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// pollRecords bounds how long a slow reader of the output can hold up a rebalance.
+	pollRecords = 1000
+	// idleInterval is how long a poll waits before the consumer looks around.
+	idleInterval = 250 * time.Millisecond
+)
+
+type consumption struct {
+	from, until positionFlag
+	group       string
+	partition   *number
+	count       number
+}
+
+func newConsumeCommand() *cobra.Command {
+	options := consumption{
+		from:  positionFlag{syntax: "start|end|OFFSET|TIME"},
+		until: positionFlag{syntax: "end|TIME"},
+		count: number{least: 1, most: math.MaxInt64},
+	}
+	cmd := &cobra.Command{
+		Use:   "consume TOPIC",
+		Short: "Print a topic's records",
+		Long: `Print the value of each record on a line of its own, or the whole record under
+--format json. Without --until, it waits for new records until interrupted.
+
+A bare number is an offset, in every partition.
+` + timeHelp + `
+
+With --group, it resumes where the group left off and commits what it has printed.
+--from then applies only to partitions on which the group has committed nothing.`,
+		Example: `  broker consume orders --until end
+  broker consume orders --from 15m --format json
+  broker consume rides --from 2024-03-01 --until 2024-03-02
+  broker consume orders --group billing`,
+		Args: exactArgs("TOPIC"),
+	}
+	flags := addClientFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case cmd.Flags().Changed("group") && options.group == "":
+			return usageErrorf("--group is empty")
+		case options.group != "" && options.partition.set:
+			return usageErrorf("a group assigns partitions itself; pass --group or --partition, not both")
+		case options.from.kind == atTime && options.until.kind == atTime && options.until.time.Before(options.from.time):
+			return usageErrorf("--until %s is earlier than --from %s", options.until.text, options.from.text)
+		}
+		// Dying of SIGPIPE would skip the last commit and leave the group waiting for this member.
+		signal.Ignore(syscall.SIGPIPE)
+		err := flags.run(cmd, func(ctx context.Context, c *client) error { return options.run(ctx, c, args[0]) })
+		if errors.Is(err, errInterrupted) && options.until.kind == noPosition {
+			return nil // the usual way to stop following
+		}
+		return err
+	}
+	cmd.Flags().Var(&options.from, "from", "where to begin (default start)")
+	cmd.Flags().Var(&options.until, "until", "where to stop (default: never)")
+	cmd.Flags().StringVarP(&options.group, "group", "g", "", "consume as a member of `GROUP`")
+	options.partition = addPartitionFlag(cmd, "read only this partition")
+	cmd.Flags().VarP(&options.count, "count", "n", "stop after this many records")
+	return cmd
+}
+
+// consumer prints one topic.
+type consumer struct {
+	*client
+	*consumption
+	topicName string
+	fetcher   *kgo.Client
+	out       *recordWriter
+	cursors   *cursors
+	remaining int64
+
+	lastContact time.Time
+	warned      bool // of the present loss of contact
+}
+
+func (o *consumption) run(ctx context.Context, c *client, topic string) error {
+	_, bounds, err := c.topicExtent(ctx, c.admin.ListCommittedOffsets, topic, o.partition)
+	if err != nil {
+		return err
+	}
+	starts, err := c.resolve(ctx, topic, bounds, o.from.position)
+	if err != nil {
+		return err
+	}
+	r := &consumer{
+		client: c, consumption: o, topicName: topic,
+		out:         newRecordWriter(c.printer),
+		cursors:     newCursors(),
+		remaining:   o.count.or(math.MaxInt64),
+		lastContact: time.Now(),
+	}
+	if o.until.kind == atEnd {
+		r.cursors.setEnds(bounds.end)
+	}
+	lifetime, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	options := []kgo.Opt{
+		kgo.WithContext(lifetime),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		// A transaction's marker may be the last thing before the end.
+		kgo.KeepControlRecords(),
+		kgo.FetchMaxWait(2 * idleInterval),
+		kgo.FetchMaxBytes(16 << 20),
+		kgo.ConsiderMissingTopicDeletedAfter(c.timeout),
+	}
+	if o.group == "" {
+		options = append(options, r.assignAll(starts))
+	} else {
+		options = append(options, r.groupOptions(starts)...)
+	}
+	if r.fetcher, err = c.dial(options...); err != nil {
+		return err
+	}
+	if err = r.loop(ctx); errors.Is(err, syscall.EPIPE) {
+		err = nil
+	}
+	if closeErr := r.close(ctx, abandon); closeErr != nil {
+		return closeErr
+	}
+	return err
+}
+
+func (r *consumer) assignAll(starts offsets) kgo.Opt {
+	partitions := map[int32]kgo.Offset{}
+	for partition, start := range starts {
+		partitions[partition] = kgo.NewOffset().At(start)
+		r.cursors.place(partition, start)
+	}
+	r.cursors.assign(starts.partitions())
+	return kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topicName: partitions})
+}
+
+func (r *consumer) loop(ctx context.Context) error {
+	for r.remaining > 0 {
+		if err := r.fixEndsWhenDue(ctx); err != nil || r.cursors.finished() {
+			return err
+		}
+		pollCtx, cancel := context.WithTimeout(ctx, idleInterval)
+		fetches := r.fetcher.PollRecords(pollCtx, pollRecords)
+		cancel()
+		err := r.print(fetches)
+		r.fetcher.AllowRebalance()
+		if err == nil {
+			err = r.checkErrors(fetches)
+		}
+		if err == nil && fetches.NumRecords() == 0 && ctx.Err() == nil {
+			err = r.lookAround(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if ctx.Err() != nil {
+			return errInterrupted
+		}
+	}
+	return nil
+}
+
+// fixEndsWhenDue bounds the reading once the time of --until has passed.
+func (r *consumer) fixEndsWhenDue(ctx context.Context) error {
+	if r.until.kind != atTime || r.cursors.bounded() || time.Now().Before(r.until.time) {
+		return nil
+	}
+	_, bounds, err := r.topicExtent(ctx, r.admin.ListCommittedOffsets, r.topicName, r.partition)
+	if err == nil {
+		r.cursors.setEnds(bounds.end)
+	}
+	return err
+}
+
+func (r *consumer) print(fetches kgo.Fetches) error {
+	passed := map[int32]kgo.EpochOffset{}
+	for record := range fetches.RecordsAll() {
+		if r.remaining == 0 {
+			break
+		}
+		r.lastContact = time.Now()
+		isData := !record.Attrs.IsControl()
+		// A commit cannot skip a record, so a group stops at the first that is too late.
+		stop := r.group != "" && isData && r.tooLate(record)
+		if !r.cursors.advance(record.Partition, record.Offset, stop) {
+			r.fetcher.PauseFetchPartitions(map[string][]int32{r.topicName: {record.Partition}})
+			continue
+		}
+		passed[record.Partition] = kgo.EpochOffset{Epoch: record.LeaderEpoch, Offset: record.Offset + 1}
+		if isData && (r.group != "" || !r.tooEarly(record) && !r.tooLate(record)) {
+			if err := r.out.write(record); err != nil {
+				return err
+			}
+			r.remaining--
+		}
+	}
+	if err := r.out.flush(); err != nil {
+		return err
+	}
+	if r.group != "" {
+		r.fetcher.MarkCommitOffsets(map[string]map[int32]kgo.EpochOffset{r.topicName: passed})
+	}
+	return nil
+}
+
+// tooEarly catches times out of order, and an offset that was past the end at the start.
+func (r *consumer) tooEarly(record *kgo.Record) bool {
+	return r.from.kind == atTime && record.Timestamp.Before(r.from.time) ||
+		r.from.kind == atOffset && record.Offset < r.from.offset
+}
+
+func (r *consumer) tooLate(record *kgo.Record) bool {
+	return r.until.kind == atTime && !record.Timestamp.Before(r.until.time)
+}
+
+func (r *consumer) checkErrors(fetches kgo.Fetches) error {
+	for _, failed := range fetches.Errors() {
+		_, dataLoss := errors.AsType[*kgo.ErrDataLoss](failed.Err)
+		_, session := errors.AsType[*kgo.ErrGroupSession](failed.Err)
+		switch {
+		case errors.Is(failed.Err, context.DeadlineExceeded), errors.Is(failed.Err, context.Canceled):
+		case dataLoss, session && canRejoin(failed.Err):
+			r.remark("Warning: %v", failed.Err)
+		case session:
+			return fmt.Errorf("cannot join --group %q: %w", r.group, refusal(failed.Err, ""))
+		default:
+			return fmt.Errorf("cannot read topic %q: %w", r.topicName, refusal(failed.Err, ""))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+)
+
+const maxConcurrentPeeks = 16
+
+// partitionLag has no end or lag while the partition is offline.
+type partitionLag struct {
+	Topic     string  `json:"topic"`
+	Partition int32   `json:"partition"`
+	Committed *int64  `json:"committed_offset"`
+	EndOffset *int64  `json:"end_offset"`
+	Lag       *int64  `json:"lag"`
+	TimeLag   *millis `json:"time_lag_ms"`
+	Member    *string `json:"member"`
+}
+
+// committedOffsets returns a group's offsets by topic.
+func (c *client) committedOffsets(ctx context.Context, group string) (map[string]offsets, error) {
+	fetched, err := c.admin.FetchOffsets(ctx, group)
+	if err == nil {
+		err = fetched.Error()
+	}
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("read the offsets of group %q: %w", group, refusal(err, ""))
+	}
+	committed := map[string]offsets{}
+	fetched.Each(func(o kadm.OffsetResponse) {
+		if o.At < 0 {
+			return
+		}
+		if committed[o.Topic] == nil {
+			committed[o.Topic] = offsets{}
+		}
+		committed[o.Topic][o.Partition] = o.At
+	})
+	return committed, nil
+}
+
+// measureLag covers every partition of the topics that the group has committed
+// on or is assigned, since a partition that it has never read holds it back too.
+func (c *client) measureLag(ctx context.Context, group *groupDescription) error {
+	committed, err := c.committedOffsets(ctx, group.Name)
+	if err != nil {
+		return err
+	}
+	topics := slices.Collect(maps.Keys(committed))
+	for _, member := range group.Members {
+		topics = slices.AppendSeq(topics, maps.Keys(member.Assignment))
+	}
+	slices.Sort(topics)
+	for _, topic := range slices.Compact(topics) {
+		lags, err := c.topicLag(ctx, topic, committed[topic])
+		if err != nil {
+			return err
+		}
+		for _, member := range group.Members {
+			for _, partition := range member.Assignment[topic] {
+				if partition >= 0 && int(partition) < len(lags) {
+					lags[partition].Member = &member.ID
+				}
+			}
+		}
+		group.Partitions = append(group.Partitions, lags...)
+	}
+	for _, p := range group.Partitions {
+		if p.Lag != nil {
+			group.Lag = new(orZero(group.Lag) + *p.Lag)
+		}
+		if p.TimeLag != nil {
+			group.TimeLag = new(max(orZero(group.TimeLag), *p.TimeLag))
+		}
+	}
+	return nil
+}
+
+// topicLag returns a lag for each partition in order, or none if the topic is gone.
+func (c *client) topicLag(ctx context.Context, name string, committed offsets) ([]partitionLag, error) {
+	topic, err := c.topic(ctx, name)
+	if errors.Is(err, errNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	bounds, err := c.extent(ctx, c.admin.ListEndOffsets, name, onlinePartitions(topic))
+	if err != nil {
+		return nil, err
+	}
+	lags := make([]partitionLag, len(topic.Partitions))
+	var peeks errgroup.Group
+	peeks.SetLimit(maxConcurrentPeeks)
+	for i := range lags {
+		lag, partition := &lags[i], int32(i)
+		lag.Topic, lag.Partition = name, partition
+		if offset, ok := committed[partition]; ok {
+			lag.Committed = &offset
+		}
+		end, online := bounds.end[partition]
+		if !online {
+			continue
+		}
+		next := min(max(committed[partition], bounds.start[partition]), end)
+		lag.EndOffset, lag.Lag = &end, new(end-next)
+		peeks.Go(func() error {
+			// A failed read leaves only this cell unknown: the right to describe
+			// a topic does not include the right to read it.
+			switch oldest, err := c.firstRecord(ctx, topic, partition, next, end); {
+			case err == nil && oldest == nil:
+				lag.TimeLag = new(millis(0))
+			case err == nil && oldest.Timestamp.UnixMilli() >= 0:
+				lag.TimeLag = new(millis(max(0, time.Since(oldest.Timestamp).Milliseconds())))
+			}
+			return ctx.Err()
+		})
+	}
+	return lags, peeks.Wait()
+}
+
+func orZero[T any](value *T) (result T) {
+	if value != nil {
+		result = *value
+	}
+	return result
+}

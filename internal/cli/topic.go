@@ -1,0 +1,233 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+func newTopicCommand() *cobra.Command {
+	cmd := newParentCommand("topic", "Create, inspect, change and delete topics", `  broker topic create orders -p 3
+  broker topic describe orders`)
+	flags := addClientFlags(cmd)
+	cmd.AddCommand(
+		newTopicCreateCommand(flags),
+		newTopicListCommand(flags),
+		newTopicDescribeCommand(flags),
+		newTopicAlterCommand(flags),
+		newTopicTrimCommand(flags),
+		newDeleteCommand(flags, "topic", "Delete topics and all their records", "  broker topic delete orders", (*client).deleteTopic),
+	)
+	return cmd
+}
+
+type topicCreation struct {
+	partitions, replicas number
+	configs              pairs
+	ifNotExists          bool
+}
+
+func newTopicCreateCommand(flags *clientFlags) *cobra.Command {
+	creation := topicCreation{partitions: number{least: 1, most: math.MaxInt32}, replicas: number{least: 1, most: math.MaxInt16}}
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Create a topic",
+		Example: `  broker topic create orders
+  broker topic create clicks -p 12 -r 3 -c retention.ms=86400000`,
+		Args: exactArgs("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return flags.run(cmd, func(ctx context.Context, c *client) error { return creation.run(ctx, c, args[0]) })
+		},
+	}
+	cmd.Flags().VarP(&creation.partitions, "partitions", "p", "number of partitions (default: the broker's num.partitions)")
+	cmd.Flags().VarP(&creation.replicas, "replicas", "r", "replication factor (default: the cluster's)")
+	cmd.Flags().VarP(&creation.configs, "config", "c", "a topic config, under Kafka's name; repeatable")
+	cmd.Flags().BoolVar(&creation.ifNotExists, "if-not-exists", false, "succeed, changing nothing, if the topic exists")
+	return cmd
+}
+
+func (t *topicCreation) run(ctx context.Context, c *client, name string) error {
+	configs := map[string]*string{}
+	for _, config := range t.configs {
+		configs[config.key] = &config.value
+	}
+	response, err := c.admin.CreateTopic(ctx, int32(t.partitions.or(-1)), int16(t.replicas.or(-1)), configs, name)
+	exists := errors.Is(err, kerr.TopicAlreadyExists)
+	switch {
+	case exists && !t.ifNotExists:
+		return fmt.Errorf("topic %q already exists; change it with 'broker topic alter', or pass --if-not-exists", name)
+	case !exists && err != nil:
+		return fmt.Errorf("cannot create topic %q: %w%s", name, refusal(err, response.ErrMessage), flagHint(err))
+	}
+	detail, err := c.awaitTopic(ctx, name, 1)
+	if err != nil {
+		return err
+	}
+	result := struct {
+		topicSummary
+		Created bool `json:"created"`
+	}{summarizeTopic(detail), !exists}
+	format := "Created topic %s with %s and %s.\n"
+	if exists {
+		format = "Topic %s already exists, with %s and %s.\n"
+	}
+	return c.result(result, fmt.Sprintf(format, printable(name), plural(result.Partitions, "partition"), plural(result.Replicas, "replica")))
+}
+
+// flagHint points from a broker's refusal to the flag that caused it.
+func flagHint(err error) string {
+	switch {
+	case errors.Is(err, kerr.InvalidPartitions):
+		return "; check -p"
+	case errors.Is(err, kerr.InvalidReplicationFactor):
+		return "; check -r"
+	case errors.Is(err, kerr.InvalidConfig):
+		return "; check -c"
+	}
+	return ""
+}
+
+type topicAlteration struct {
+	partitions number
+	set        pairs
+	unset      []string
+}
+
+func newTopicAlterCommand(flags *clientFlags) *cobra.Command {
+	alteration := topicAlteration{partitions: number{least: 1, most: math.MaxInt32}}
+	cmd := &cobra.Command{
+		Use:   "alter NAME",
+		Short: "Add partitions to a topic, or change its configs",
+		Long: `Add partitions to a topic, or change its configs. Configs that are not named keep
+their values. After partitions are added, a key may map to another partition.`,
+		Example: `  broker topic alter orders -p 6
+  broker topic alter orders -c retention.ms=3600000 --unset retention.bytes`,
+		Args: exactArgs("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !alteration.partitions.set && len(alteration.set)+len(alteration.unset) == 0 {
+				return usageErrorf("nothing to change; pass -p, -c or --unset")
+			}
+			return flags.run(cmd, func(ctx context.Context, c *client) error { return alteration.run(ctx, c, args[0]) })
+		},
+	}
+	cmd.Flags().VarP(&alteration.partitions, "partitions", "p", "the new total of partitions, which can only grow")
+	cmd.Flags().VarP(&alteration.set, "config", "c", "a topic config to set; repeatable")
+	cmd.Flags().StringArrayVar(&alteration.unset, "unset", nil, "the `key` of a config to return to its default; repeatable")
+	return cmd
+}
+
+func (t *topicAlteration) run(ctx context.Context, c *client, name string) error {
+	detail, err := c.existingTopic(ctx, name)
+	if err != nil {
+		return err
+	}
+	current := len(detail.Partitions)
+	wanted := int(t.partitions.or(int64(current)))
+	if wanted < current {
+		return fmt.Errorf("topic %q has %s, and -p %d would remove some; partitions can only be added", name, plural(current, "partition"), wanted)
+	}
+	grow := func(request func(context.Context, int, ...string) (kadm.CreatePartitionsResponses, error)) error {
+		if wanted == current {
+			return nil
+		}
+		responses, err := request(ctx, wanted, name)
+		if err = errors.Join(err, responses[name].Err); err != nil {
+			return fmt.Errorf("cannot add partitions to topic %q: %w%s", name, refusal(err, responses[name].ErrMessage), flagHint(err))
+		}
+		return nil
+	}
+	// Growth cannot be undone, so it is checked first and done last.
+	if err := grow(c.admin.ValidateUpdatePartitions); err != nil {
+		return err
+	}
+	if err := t.alterConfigs(ctx, c, name); err != nil {
+		return err
+	}
+	if err := grow(c.admin.UpdatePartitions); err != nil {
+		return err
+	}
+	if _, err := c.awaitTopic(ctx, name, wanted); err != nil {
+		return err
+	}
+	return t.report(c, name, wanted)
+}
+
+func (t *topicAlteration) alterConfigs(ctx context.Context, c *client, name string) error {
+	var changes []kadm.AlterConfig
+	for _, config := range t.set {
+		changes = append(changes, kadm.AlterConfig{Op: kadm.SetConfig, Name: config.key, Value: &config.value})
+	}
+	if len(t.unset) > 0 {
+		// Brokers accept the removal of any name, which would hide a misspelling.
+		known, err := c.topicConfigs(ctx, name)
+		if err != nil {
+			return err
+		}
+		for _, key := range t.unset {
+			if err := checkConfigName(key, known); err != nil {
+				return err
+			}
+			changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key})
+		}
+	}
+	if len(changes) == 0 {
+		return nil
+	}
+	responses, err := c.admin.AlterTopicConfigs(ctx, changes, name)
+	var response kadm.AlterConfigsResponse
+	if err == nil {
+		response, err = responses.On(name, func(r *kadm.AlterConfigsResponse) error { return r.Err })
+	}
+	if err != nil {
+		return fmt.Errorf("cannot change the configs of topic %q: %w%s", name, refusal(err, response.ErrMessage), flagHint(err))
+	}
+	return nil
+}
+
+func checkConfigName(key string, known []topicConfig) error {
+	var names []string
+	for _, config := range known {
+		if config.Name == key {
+			return nil
+		}
+		names = append(names, config.Name)
+	}
+	return fmt.Errorf("--unset %q is not a topic config; %s", key, suggest(key, names, "see 'broker topic describe --all-configs'"))
+}
+
+func (t *topicAlteration) report(c *client, name string, partitions int) error {
+	result := struct {
+		Name       string            `json:"name"`
+		Partitions int               `json:"partitions"`
+		Set        map[string]string `json:"set"`
+		Unset      []string          `json:"unset"`
+	}{name, partitions, map[string]string{}, append([]string{}, t.unset...)}
+	text := ""
+	if t.partitions.set {
+		text = sentence("Topic %s has %s.", name, plural(partitions, "partition"))
+	}
+	for _, config := range t.set {
+		result.Set[config.key] = config.value
+		text += sentence("Set %s=%s on topic %s.", config.key, config.value, name)
+	}
+	for _, key := range t.unset {
+		text += sentence("Unset %s on topic %s.", key, name)
+	}
+	return c.result(result, text)
+}
+
+func (c *client) deleteTopic(ctx context.Context, name string) error {
+	if _, err := c.existingTopic(ctx, name); err != nil {
+		return err
+	}
+	response, err := c.admin.DeleteTopic(ctx, name)
+	if err != nil {
+		return fmt.Errorf("cannot delete topic %q: %w", name, refusal(err, response.ErrMessage))
+	}
+	return nil
+}
