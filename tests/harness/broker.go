@@ -34,6 +34,8 @@ type Broker struct {
 	HTTPAddr string // empty for Apache Kafka
 	DataDir  string
 
+	StartedAt time.Time // when the current, or last, process was executed
+
 	argv    []string
 	env     []string
 	ready   func(context.Context) error
@@ -80,6 +82,7 @@ func (b *Broker) spawn() error {
 
 	cmd := Command(context.Background(), b.argv[0], b.argv[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = b.env, log, log
+	b.StartedAt = time.Now()
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@
 //	go run ./tests/kafka                  all the wire tests
 //	go run ./tests/kafka -v -run Fetch    arguments go to go test
 //	go run ./tests/kafka -serve           print the address, run until interrupted
+//	go run ./tests/kafka -classpath       print the class path of Kafka's jars
 package main
 
 import (
@@ -25,6 +26,11 @@ func main() {
 }
 
 func run(args []string) (err error) {
+	if len(args) == 1 && args[0] == "-classpath" {
+		classpath, err := harness.KafkaClasspath()
+		fmt.Println(classpath)
+		return err
+	}
 	root, err := harness.ModuleRoot()
 	if err != nil {
 		return err
