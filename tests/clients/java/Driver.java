@@ -1,0 +1,176 @@
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.BufferedReader;
+import java.io.FileDescriptor;
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.stream.Collectors;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.AlterConfigOp;
+import org.apache.kafka.clients.admin.ConfigEntry;
+import org.apache.kafka.clients.admin.GroupListing;
+import org.apache.kafka.clients.admin.NewPartitions;
+import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.clients.producer.RecordMetadata;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.config.ConfigResource;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+
+/** Drives Apache Kafka's Java client. The protocol is described in driver_test.go. */
+public final class Driver {
+    record Header(String key, String value) {}
+
+    record Message(
+            String topic, int partition, long offset, long timestamp, String key, String value, List<Header> headers) {}
+
+    record Request(
+            String op,
+            String topic,
+            List<String> topics,
+            String group,
+            int partitions,
+            Map<String, String> configs,
+            String codec,
+            List<Message> records) {}
+
+    private static final ObjectMapper JSON = new ObjectMapper();
+    private static final BufferedReader IN =
+            new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    private static final PrintStream OUT =
+            new PrintStream(new FileOutputStream(FileDescriptor.out), true, StandardCharsets.UTF_8);
+
+    private final String bootstrap;
+
+    private Driver(String bootstrap) {
+        this.bootstrap = bootstrap;
+    }
+
+    public static void main(String[] args) throws Exception {
+        System.setOut(System.err); // The client's log must not mix with the replies.
+        Driver driver = new Driver(args[0]);
+        for (String line = IN.readLine(); line != null; line = IN.readLine()) {
+            Request request = JSON.readValue(line, Request.class);
+            switch (request.op()) {
+                case "consume" -> driver.consume(request);
+                case "produce" -> emit(driver.produce(request));
+                default -> emit(driver.administer(request));
+            }
+        }
+    }
+
+    private static void emit(Map<String, ?> reply) throws IOException {
+        OUT.println(JSON.writeValueAsString(reply));
+    }
+
+    private Map<String, ?> administer(Request request) throws ExecutionException, InterruptedException {
+        String topic = request.topic();
+        String group = request.group();
+        try (Admin admin = Admin.create(Map.of("bootstrap.servers", bootstrap))) {
+            switch (request.op()) {
+                case "createTopic" -> {
+                    NewTopic wanted = new NewTopic(topic, Optional.of(request.partitions()), Optional.empty());
+                    admin.createTopics(List.of(wanted.configs(request.configs()))).all().get();
+                }
+                case "growTopic" ->
+                    admin.createPartitions(Map.of(topic, NewPartitions.increaseTo(request.partitions()))).all().get();
+                case "setConfigs" -> {
+                    Collection<AlterConfigOp> changes = request.configs().entrySet().stream()
+                            .map(e -> new AlterConfigOp(new ConfigEntry(e.getKey(), e.getValue()), AlterConfigOp.OpType.SET))
+                            .toList();
+                    admin.incrementalAlterConfigs(Map.of(resource(topic), changes)).all().get();
+                }
+                case "describeTopic" -> {
+                    var description = admin.describeTopics(List.of(topic)).allTopicNames().get().get(topic);
+                    Map<String, String> configs = new HashMap<>();
+                    admin.describeConfigs(List.of(resource(topic))).all().get().get(resource(topic)).entries()
+                            .forEach(entry -> configs.put(entry.name(), entry.value()));
+                    return Map.of("partitions", description.partitions().size(), "configs", configs);
+                }
+                case "listTopics" -> {
+                    return Map.of("names", admin.listTopics().names().get());
+                }
+                case "deleteTopic" -> admin.deleteTopics(List.of(topic)).all().get();
+                case "listGroups" -> {
+                    return Map.of("names", admin.listGroups().all().get().stream().map(GroupListing::groupId).toList());
+                }
+                case "describeGroup" -> {
+                    var description = admin.describeConsumerGroups(List.of(group)).all().get().get(group);
+                    return Map.of("state", description.groupState().toString(), "members", description.members().size());
+                }
+                case "groupOffsets" -> {
+                    var offsets = admin.listConsumerGroupOffsets(group).partitionsToOffsetAndMetadata().get();
+                    return Map.of("committed", offsets.entrySet().stream()
+                            .collect(Collectors.toMap(e -> e.getKey().partition(), e -> e.getValue().offset())));
+                }
+                case "deleteGroup" -> admin.deleteConsumerGroups(List.of(group)).all().get();
+                default -> throw new IllegalArgumentException("unknown op " + request.op());
+            }
+        }
+        return Map.of();
+    }
+
+    private static ConfigResource resource(String topic) {
+        return new ConfigResource(ConfigResource.Type.TOPIC, topic);
+    }
+
+    private Map<String, ?> produce(Request request) throws ExecutionException, InterruptedException {
+        Map<String, Object> settings = Map.of("bootstrap.servers", bootstrap, "compression.type", request.codec());
+        List<Future<RecordMetadata>> sends = new ArrayList<>();
+        try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
+            for (Message message : request.records()) {
+                var record = new ProducerRecord<>(request.topic(), null, message.timestamp(), message.key(), message.value());
+                message.headers().forEach(h -> record.headers().add(h.key(), h.value().getBytes(StandardCharsets.UTF_8)));
+                sends.add(producer.send(record));
+            }
+        }
+        List<Map<String, ?>> acks = new ArrayList<>();
+        for (Future<RecordMetadata> send : sends) {
+            acks.add(Map.of("partition", send.get().partition(), "offset", send.get().offset()));
+        }
+        return Map.of("acks", acks);
+    }
+
+    private void consume(Request request) throws IOException {
+        Map<String, Object> settings =
+                Map.of("bootstrap.servers", bootstrap, "group.id", request.group(), "auto.offset.reset", "earliest");
+        CompletableFuture<Long> inputEnded = CompletableFuture.supplyAsync(() -> IN.lines().count());
+        try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
+            consumer.subscribe(request.topics());
+            List<Integer> reported = List.of();
+            while (!inputEnded.isDone()) {
+                for (ConsumerRecord<String, String> record : consumer.poll(Duration.ofMillis(100))) {
+                    emit(Map.of("record", message(record)));
+                }
+                List<Integer> assigned = consumer.assignment().stream().map(TopicPartition::partition).sorted().toList();
+                if (!assigned.equals(reported)) {
+                    emit(Map.of("assigned", assigned));
+                    reported = assigned;
+                }
+            }
+        }
+    }
+
+    private static Message message(ConsumerRecord<String, String> record) {
+        List<Header> headers = new ArrayList<>();
+        record.headers().forEach(h -> headers.add(new Header(h.key(), new String(h.value(), StandardCharsets.UTF_8))));
+        return new Message(
+                record.topic(), record.partition(), record.offset(), record.timestamp(), record.key(), record.value(), headers);
+    }
+}
