@@ -47,8 +47,8 @@ func main() {
 
 	results, err := p.execute(context.Background())
 	if err == nil {
-		fmt.Printf("Medians of %d runs, with their ranges, on %d cores. A throughput run moves %d MB.\n\n",
-			p.runs, runtime.NumCPU(), p.bytes/megabyte)
+		fmt.Printf("Medians and ranges with -runs %d -mb %d -duration %v -warmup %v, on %d cores\n\n",
+			p.runs, p.bytes/megabyte, p.duration, p.warmup, runtime.NumCPU())
 		err = results.write(os.Stdout)
 	}
 	if err != nil {
@@ -57,10 +57,10 @@ func main() {
 }
 
 func parseFlags() (p plan, err error) {
-	only := flag.String("only", "", "measure only this `broker`: "+names(contenders))
-	chosen := flag.String("workloads", "", "comma-separated `names` from "+names(workloads)+" (default all)")
+	only := flag.String("only", "", "measure only this `broker`: "+commaList(contenders))
+	chosen := flag.String("workloads", "", "comma-separated `names` from "+commaList(workloads)+" (default all)")
 	binary := flag.String("binary", "", "measure this prebuilt `file` in place of ./cmd/broker")
-	megabytes := flag.Int64("mb", 1024, "`megabytes` that each throughput workload produces in each run")
+	megabytes := flag.Int64("mb", 1000, "`megabytes` that each throughput workload produces in each run")
 	flag.IntVar(&p.runs, "runs", 5, "runs of each broker")
 	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of each latency workload in each run")
 	flag.DurationVar(&p.warmup, "warmup", 10*time.Second, "repeat the workloads unmeasured for at least this long after each start")
@@ -90,13 +90,13 @@ func choose[T fmt.Stringer](table []T, list string) ([]T, error) {
 	wanted := strings.Split(list, ",")
 	for _, name := range wanted {
 		if !slices.ContainsFunc(table, func(row T) bool { return row.String() == name }) {
-			return nil, fmt.Errorf("%q is not one of %s", name, names(table))
+			return nil, fmt.Errorf("%q is not one of %s", name, commaList(table))
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(table), func(row T) bool { return !slices.Contains(wanted, row.String()) }), nil
 }
 
-func names[T fmt.Stringer](table []T) string {
+func commaList[T fmt.Stringer](table []T) string {
 	var all []string
 	for _, row := range table {
 		all = append(all, row.String())

@@ -16,7 +16,7 @@ type figure struct {
 	value      float64
 }
 
-func (f figure) String() string { return fmt.Sprintf("%s %s %s;", f.name, rounded(f.value), f.unit) }
+func (f figure) String() string { return fmt.Sprintf("%s %s %s", f.name, rounded(f.value), f.unit) }
 
 // report gathers figures. Rows and columns keep the order in which they first came.
 type report struct {

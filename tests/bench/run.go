@@ -26,7 +26,7 @@ func (p plan) execute(ctx context.Context) (*report, error) {
 		for _, c := range order {
 			log.Printf("Run %d of %d: %s", round+1, p.runs, c)
 			err := p.runOnce(ctx, c, func(workload string, figures []figure) {
-				log.Printf("  %s: %v", workload, figures)
+				log.Printf("  %s: %s", workload, commaList(figures))
 				results.add(c.name, workload, figures)
 			})
 			if err != nil {
@@ -123,5 +123,5 @@ func firstWrite(ctx context.Context, brokers cluster) (time.Duration, error) {
 
 // flushDirtyPages keeps the kernel from writing earlier data during the next measurement.
 func flushDirtyPages() {
-	syscall.Sync() //nolint:errcheck,nolintlint // It has a result only on macOS.
+	syscall.Sync() //nolint:errcheck,nolintlint // Linux, where this runs, gives it no result.
 }

@@ -25,7 +25,7 @@ var workloads = []workload{
 func (w workload) String() string { return w.name }
 
 // Reading is so much faster than writing that one pass is too short to measure.
-const consumePasses = 3
+const consumePasses = 2
 
 func produceThenConsume(ctx context.Context, t *topic, p plan) ([]figure, error) {
 	producer, err := t.newProducer(ctx)
