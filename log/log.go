@@ -1,0 +1,215 @@
+// Package log keeps one partition's committed record batches in segment files.
+//
+// A log never syncs. Its owner stores a State once the files behind it are
+// synced, and after a crash repeats the appends that followed. The same appends
+// give the same bytes in the same files on every replica, so a replica catches
+// up by copying the ends of files.
+//
+// It is not offered to other programs.
+package log
+
+import (
+	"encoding/binary"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/sillage-io/sillage/protocol"
+	"github.com/sillage-io/sillage/storage"
+)
+
+// stampBytes covers the fields of a batch header that the log assigns, which the checksum leaves out.
+const stampBytes = 16
+
+// Log is one partition's segments. One goroutine changes it while any number read.
+type Log struct {
+	files *Files
+	dir   string
+
+	// mu guards state and pending against readers; the writer reads them without it.
+	mu      sync.RWMutex
+	state   State
+	pending []indexEntry // of the last segment, not yet in its index file
+
+	activePath  string // empty until the files have been cut back to state
+	changedFrom int64  // the End of the last Capture
+}
+
+// Placement says where and when a batch is appended.
+type Placement struct {
+	LeaderEpoch  int32
+	NowMs        int64
+	SegmentBytes int32
+	SegmentMs    int64
+}
+
+// Open returns the log in dir as state describes it. It touches no file.
+func Open(files *Files, dir string, state State) *Log {
+	state.segments = slices.Clone(state.segments)
+	return &Log{files: files, dir: dir, state: state, changedFrom: state.End}
+}
+
+// Bounds returns the first offset and the offset that the next record gets.
+func (l *Log) Bounds() (start, end int64) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.state.Start, l.state.End
+}
+
+// State returns the log as far as its files hold it.
+func (l *Log) State() State {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	state := l.state
+	state.segments = slices.Clone(state.segments)
+	return state
+}
+
+// Append writes batch at the end and returns its first offset. It leaves batch unchanged.
+func (l *Log) Append(batch protocol.Batch, at Placement) (int64, error) {
+	if l.activePath == "" {
+		if err := l.cutToState(); err != nil {
+			return 0, err
+		}
+	}
+	baseOffset := l.state.End
+	batchMs := batch.MaxTimestamp()
+	if batchMs < 0 {
+		batchMs = at.NowMs
+	}
+	active, continues := l.activeFor(len(batch), batchMs, at)
+	mode := storage.Existing
+	if !continues {
+		if err := l.flushIndex(); err != nil {
+			return 0, err
+		}
+		active, mode = newSegment(baseOffset, batchMs), storage.Create
+		l.activePath = l.path(baseOffset, batchesSuffix)
+	}
+
+	stamp := make([]byte, stampBytes)
+	copy(stamp, batch)
+	binary.BigEndian.PutUint64(stamp, uint64(baseOffset))
+	binary.BigEndian.PutUint32(stamp[12:], uint32(at.LeaderEpoch))
+	err := l.files.with(l.activePath, mode, func(file storage.File) error {
+		return file.WriteVectorAt([][]byte{stamp, batch[stampBytes:]}, active.sizeBytes)
+	})
+	if err != nil {
+		return 0, err
+	}
+
+	l.mu.Lock()
+	if active.sizeBytes-active.lastEntry.position >= indexIntervalBytes {
+		active.lastEntry = indexEntry{baseOffset, active.sizeBytes, active.maxTimestamp}
+		l.pending = append(l.pending, active.lastEntry)
+	}
+	active.sizeBytes += int64(len(batch))
+	active.maxTimestamp = max(active.maxTimestamp, batch.MaxTimestamp())
+	active.writtenMs = at.NowMs
+	if continues {
+		l.state.segments[len(l.state.segments)-1] = active
+	} else {
+		l.state.segments = append(l.state.segments, active)
+	}
+	l.state.End = baseOffset + int64(batch.LastOffsetDelta()) + 1
+	l.mu.Unlock()
+
+	if len(l.pending) >= maxPendingEntries {
+		err = l.flushIndex()
+	}
+	return baseOffset, err
+}
+
+// activeFor returns the last segment if a batch belongs in it.
+func (l *Log) activeFor(batchBytes int, batchMs int64, at Placement) (segment, bool) {
+	if len(l.state.segments) == 0 {
+		return segment{}, false
+	}
+	last := l.state.segments[len(l.state.segments)-1]
+	return last, last.sizeBytes+int64(batchBytes) <= int64(at.SegmentBytes) && batchMs-last.firstMs <= at.SegmentMs
+}
+
+func (l *Log) flushIndex() error {
+	if len(l.pending) == 0 {
+		return nil
+	}
+	active := &l.state.segments[len(l.state.segments)-1]
+	err := l.files.with(l.path(active.baseOffset, indexSuffix), storage.Create, func(file storage.File) error {
+		_, err := file.WriteAt(encodeIndex(l.pending), active.indexed*indexEntryBytes)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	active.indexed += int64(len(l.pending))
+	l.pending = nil // Readers may still hold the old slice.
+	return nil
+}
+
+// cutToState removes what was written after the state that the log was opened with.
+// It waits for the first append, so that a start does not visit every partition.
+func (l *Log) cutToState() error {
+	if err := l.files.fs.MkdirAll(l.dir); err != nil {
+		return err
+	}
+	names, err := l.files.List(l.dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if baseOffset, ok := parseFileName(name); ok && baseOffset >= l.state.End {
+			if err := l.files.Remove(filepath.Join(l.dir, name)); err != nil {
+				return err
+			}
+		}
+	}
+	activeOffset := l.state.End
+	if n := len(l.state.segments); n > 0 {
+		activeOffset = l.state.segments[n-1].baseOffset
+		for _, kept := range l.state.segments[n-1].extents() {
+			if err := l.cutFile(kept); err != nil {
+				return err
+			}
+		}
+	}
+	l.activePath = l.path(activeOffset, batchesSuffix)
+	return nil
+}
+
+func (l *Log) cutFile(kept extent) error {
+	path := filepath.Join(l.dir, kept.name)
+	return missingIsCorrupt(l.files.with(path, storage.Existing, func(file storage.File) error {
+		size, err := file.Size()
+		switch {
+		case err != nil || size == kept.sizeBytes:
+			return err
+		case size < kept.sizeBytes:
+			return fmt.Errorf("%w: %s has %d bytes, and %d were synced", storage.ErrCorrupt, path, size, kept.sizeBytes)
+		}
+		return file.Truncate(kept.sizeBytes)
+	}))
+}
+
+// Capture returns the current state, and adds to unsynced what has been written since the last call.
+func (l *Log) Capture(unsynced *Unsynced) (State, error) {
+	if err := l.flushIndex(); err != nil {
+		return State{}, err
+	}
+	for i := len(l.state.segments) - 1; i >= 0 && l.state.segmentEnd(i) > l.changedFrom; i-- {
+		seg := l.state.segments[i]
+		unsynced.addFile(l.path(seg.baseOffset, batchesSuffix), seg.baseOffset >= l.changedFrom)
+		if seg.lastEntry.offset >= l.changedFrom && seg.indexed > 0 {
+			unsynced.addFile(l.path(seg.baseOffset, indexSuffix), false)
+			unsynced.AddDir(l.dir)
+		}
+	}
+	l.changedFrom = l.state.End
+	return l.State(), nil
+}
+
+func (l *Log) path(baseOffset int64, suffix string) string {
+	return l.dir + string(filepath.Separator) + fileName(baseOffset, suffix)
+}

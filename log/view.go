@@ -1,0 +1,102 @@
+package log
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"sort"
+	"sync"
+
+	"github.com/sillage-io/sillage/protocol"
+	"github.com/sillage-io/sillage/storage"
+)
+
+// ErrOutOfRange reports an offset before the log's start or past its end.
+var ErrOutOfRange = errors.New("the offset is outside the log")
+
+// segmentView is a segment as it was at one moment, with its file pinned.
+type segmentView struct {
+	segment
+	log     *Log
+	end     int64
+	pending []indexEntry
+	file    *handle
+}
+
+// viewAt pins the segment that holds offset. It returns nil at the end of the log.
+func (l *Log) viewAt(offset int64) (*segmentView, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if offset < l.state.Start || offset > l.state.End {
+		return nil, ErrOutOfRange
+	}
+	if offset == l.state.End {
+		return nil, nil
+	}
+	segments := l.state.segments
+	i := sort.Search(len(segments), func(i int) bool { return l.state.segmentEnd(i) > offset })
+	view := &segmentView{segment: segments[i], log: l, end: l.state.segmentEnd(i)}
+	if i == len(segments)-1 {
+		view.pending = l.pending
+	}
+	var err error
+	if view.file, err = l.files.acquire(l.path(view.baseOffset, batchesSuffix), storage.Existing); err != nil {
+		return nil, missingIsCorrupt(err)
+	}
+	return view, nil
+}
+
+// explain tells an index that was trimmed away under a reader from one that is lost.
+func (v *segmentView) explain(err error) error {
+	if start, _ := v.log.Bounds(); err != nil && start >= v.end {
+		return ErrOutOfRange
+	}
+	return missingIsCorrupt(err)
+}
+
+func missingIsCorrupt(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: %w", storage.ErrCorrupt, err)
+	}
+	return err
+}
+
+type scanBuffer [indexIntervalBytes + protocol.BatchHeaderSize]byte
+
+var scanBuffers = sync.Pool{New: func() any { return new(scanBuffer) }}
+
+// located is a batch's place in its segment.
+type located struct {
+	position, sizeBytes, lastOffset int64
+}
+
+// find returns the first batch that is wanted, looking from the last index entry that is notPast it.
+// When there is none, the position is the segment's size.
+func (v *segmentView) find(notPast func(indexEntry) bool, wanted func(header protocol.Batch, position int64) bool) (located, error) {
+	entry, err := v.floor(notPast)
+	if err != nil {
+		return located{}, v.explain(err)
+	}
+	buffer := scanBuffers.Get().(*scanBuffer)
+	defer scanBuffers.Put(buffer)
+	var window []byte
+	for position := entry.position; position < v.sizeBytes; {
+		if len(window) < protocol.BatchHeaderSize {
+			window = buffer[:min(int64(len(buffer)), v.sizeBytes-position)]
+			if err := readFull(v.file, v.file.path, window, position); err != nil {
+				return located{}, err
+			}
+		}
+		header := protocol.Batch(window)
+		if len(header) < protocol.BatchHeaderSize || header.Size() < protocol.BatchHeaderSize ||
+			position+int64(header.Size()) > v.sizeBytes || header.BaseOffset() < entry.offset || header.LastOffset() >= v.end {
+			return located{}, fmt.Errorf("%w: %s has no batch at byte %d", storage.ErrCorrupt, v.file.path, position)
+		}
+		if wanted(header, position) {
+			return located{position, int64(header.Size()), header.LastOffset()}, nil
+		}
+		position += int64(header.Size())
+		window = window[min(header.Size(), len(window)):]
+	}
+	return located{position: v.sizeBytes, lastOffset: v.end - 1}, nil
+}

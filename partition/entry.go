@@ -1,0 +1,154 @@
+package partition
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/sillage-io/sillage/protocol"
+	"github.com/sillage-io/sillage/storage"
+)
+
+// An entry is a format version, a kind, one int64 whose meaning depends on
+// the kind, and a list of items that each begin with a partition's ID.
+type entryKind int8
+
+const (
+	kindWrite entryKind = iota + 1
+	kindOpen
+	kindClose
+	kindTrim
+	kindExpireProducers
+)
+
+// Write is a validated batch for one partition.
+type Write struct {
+	ID ID
+	// LeaderEpoch is the only epoch in which the write may be applied.
+	LeaderEpoch  int32
+	SegmentBytes int32
+	SegmentMs    int64
+	Batch        protocol.Batch
+}
+
+// Opening puts an empty partition in a shard.
+type Opening struct {
+	ID         ID
+	Generation uint64
+	EpochBase  int32
+}
+
+// Trim moves a partition's start forward.
+type Trim struct {
+	ID     ID
+	Offset int64
+}
+
+const (
+	entryHeaderBytes = 1 + 1 + 8 + 4
+	writeHeaderBytes = 16 + 4 + 4 + 4 + 8 + 4
+)
+
+func appendEntryHeader(dst []byte, kind entryKind, argument int64, items int) []byte {
+	return kbin.AppendArrayLen(kbin.AppendInt64(append(dst, formatVersion, byte(kind)), argument), items)
+}
+
+// WriteEntry encodes writes made at nowMs, copying their batches. Applying it gives a Result for each.
+func WriteEntry(nowMs int64, writes []Write) []byte {
+	headers := appendEntryHeader(make([]byte, 0, entryHeaderBytes+len(writes)*writeHeaderBytes), kindWrite, nowMs, len(writes))
+	parts := append(make([][]byte, 0, 1+2*len(writes)), headers)
+	for _, write := range writes {
+		start := len(headers)
+		headers = kbin.AppendInt32(appendID(headers, write.ID), write.LeaderEpoch)
+		headers = kbin.AppendInt64(kbin.AppendInt32(headers, write.SegmentBytes), write.SegmentMs)
+		headers = kbin.AppendInt32(headers, int32(len(write.Batch)))
+		parts = append(parts, headers[start:], write.Batch)
+	}
+	return bytes.Join(parts, nil) // Unlike make, Join does not zero the memory first.
+}
+
+func readWrite(r *kbin.Reader) Write {
+	return Write{ID: readID(r), LeaderEpoch: r.Int32(), SegmentBytes: r.Int32(), SegmentMs: r.Int64(), Batch: r.Bytes()}
+}
+
+func encodeEntry[Item any](kind entryKind, argument int64, items []Item, appendItem func([]byte, Item) []byte) []byte {
+	dst := appendEntryHeader(nil, kind, argument, len(items))
+	for _, item := range items {
+		dst = appendItem(dst, item)
+	}
+	return dst
+}
+
+// OpenEntry encodes openings that the metadata called for at revision.
+func OpenEntry(revision uint64, openings []Opening) []byte {
+	return encodeEntry(kindOpen, int64(revision), openings, func(dst []byte, opening Opening) []byte {
+		return kbin.AppendInt32(kbin.AppendInt64(appendID(dst, opening.ID), int64(opening.Generation)), opening.EpochBase)
+	})
+}
+
+func readOpening(r *kbin.Reader) Opening {
+	return Opening{ID: readID(r), Generation: uint64(r.Int64()), EpochBase: r.Int32()}
+}
+
+// CloseEntry encodes the deletion of partitions that the metadata had taken from the shard at revision.
+func CloseEntry(revision uint64, ids []ID) []byte {
+	return encodeEntry(kindClose, int64(revision), ids, appendID)
+}
+
+// TrimEntry encodes trims. Applying it gives a Result for each.
+func TrimEntry(trims []Trim) []byte {
+	return encodeEntry(kindTrim, 0, trims, func(dst []byte, trim Trim) []byte {
+		return kbin.AppendInt64(appendID(dst, trim.ID), trim.Offset)
+	})
+}
+
+func readTrim(r *kbin.Reader) Trim { return Trim{ID: readID(r), Offset: r.Int64()} }
+
+// ExpireProducersEntry encodes that partitions forget the producers that last wrote before beforeMs.
+func ExpireProducersEntry(beforeMs int64, ids []ID) []byte {
+	return encodeEntry(kindExpireProducers, beforeMs, ids, appendID)
+}
+
+// applyItems decodes the whole list before it applies any of it.
+func applyItems[Item any](r *kbin.Reader, read func(*kbin.Reader) Item, apply func(Item) (Result, error)) ([]Result, error) {
+	count := max(r.ArrayLen(), 0)
+	items := make([]Item, 0, min(count, 1024))
+	for ; count > 0 && r.Ok(); count-- {
+		items = append(items, read(r))
+	}
+	if err := finish(r, "an entry"); err != nil {
+		return nil, err
+	}
+	results := make([]Result, len(items))
+	for i, item := range items {
+		var err error
+		if results[i], err = apply(item); err != nil {
+			return nil, err
+		}
+	}
+	return results, nil
+}
+
+// Apply applies a committed entry and returns a []Result, one for each of its items.
+// An error means that this replica cannot go on.
+func (s *Set) Apply(term uint64, entry []byte) (any, error) {
+	r, err := openVersioned(entry, "an entry")
+	if err != nil {
+		return nil, err
+	}
+	kind, argument := entryKind(r.Int8()), r.Int64()
+	switch kind {
+	case kindWrite:
+		return applyItems(r, readWrite, func(write Write) (Result, error) { return s.write(write, term, argument) })
+	case kindOpen:
+		return applyItems(r, readOpening, func(opening Opening) (Result, error) { return s.open(opening, uint64(argument)), nil })
+	case kindClose:
+		return applyItems(r, readID, func(id ID) (Result, error) { return s.close(id, uint64(argument)), nil })
+	case kindTrim:
+		return applyItems(r, readTrim, func(trim Trim) (Result, error) { return s.trim(trim), nil })
+	case kindExpireProducers:
+		return applyItems(r, readID, func(id ID) (Result, error) { return s.expireProducers(id, argument), nil })
+	}
+	return nil, fmt.Errorf("%w: an entry has the unknown kind %d", storage.ErrCorrupt, kind)
+}

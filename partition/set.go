@@ -1,0 +1,163 @@
+package partition
+
+import (
+	"errors"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/log"
+	"github.com/sillage-io/sillage/protocol"
+	"github.com/sillage-io/sillage/storage"
+)
+
+// ErrStale refuses an entry made from older metadata than the shard has already seen.
+var ErrStale = errors.New("the entry comes from outdated metadata")
+
+// Set is the partitions of one shard. Apply, Capture and Load run one at a time.
+type Set struct {
+	files  *log.Files
+	dir    string
+	table  storage.Table
+	logger *slog.Logger
+
+	// mu guards partitions and revision against readers; apply reads them without it.
+	mu         sync.RWMutex
+	partitions map[ID]*Partition
+	revision   uint64 // the newest metadata revision in any applied entry
+
+	changed  map[ID]struct{} // since the last Capture
+	unneeded []string        // files and folders under dir, given up since the last Capture
+}
+
+// NewSet returns an empty set that keeps its files in dir and its checkpoint in table.
+func NewSet(files *log.Files, dir string, table storage.Table, logger *slog.Logger) *Set {
+	return &Set{files: files, dir: dir, table: table, logger: logger, partitions: map[ID]*Partition{}, changed: map[ID]struct{}{}}
+}
+
+// Get returns a partition, or nil when the shard does not hold it.
+func (s *Set) Get(id ID) *Partition {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.partitions[id]
+}
+
+// All returns the partitions, and the metadata revision that they follow.
+func (s *Set) All() ([]*Partition, uint64) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(s.partitions)), s.revision
+}
+
+func (s *Set) newPartition(from record) *Partition {
+	p := &Partition{
+		id: from.id, generation: from.generation, epochBase: from.epochBase, sealedBy: from.sealedBy,
+		producers: from.producers, epochs: from.epochs,
+		log: log.Open(s.files, filepath.Join(s.dir, folderName(from.id, from.generation)), from.log),
+	}
+	if from.failure != "" {
+		p.failure = errors.New(from.failure)
+	}
+	return p
+}
+
+// writable returns a partition that entries may change, and marks it as changed.
+func (s *Set) writable(id ID) (*Partition, error) {
+	p := s.partitions[id]
+	if p == nil {
+		return nil, errNotHere
+	}
+	s.changed[id] = struct{}{}
+	return p, p.Err()
+}
+
+func (s *Set) write(write Write, term uint64, nowMs int64) (Result, error) {
+	p, err := s.writable(write.ID)
+	switch {
+	case err != nil:
+		return refused(err), nil
+	case write.LeaderEpoch != p.Epoch(term):
+		return refused(errNotHere), nil
+	case len(write.Batch) < protocol.BatchHeaderSize || write.Batch.Size() != len(write.Batch) || write.Batch.LastOffsetDelta() < 0:
+		return refused(protocol.Errorf(kerr.CorruptMessage, "the batch is malformed")), nil
+	}
+	result, err := p.append(write.Batch, log.Placement{
+		LeaderEpoch: write.LeaderEpoch, NowMs: nowMs, SegmentBytes: write.SegmentBytes, SegmentMs: write.SegmentMs,
+	})
+	if errors.Is(err, storage.ErrCorrupt) {
+		// Damage to one partition's files stays with it. A failing disk stops the replica.
+		s.logger.Error("partition is offline", "partition", p.id.String(), "error", err)
+		p.change(func() { p.failure = err })
+		return refused(p.Err()), nil
+	}
+	return result, err
+}
+
+// observe notes an entry's metadata revision, and reports whether it is as new as any before.
+func (s *Set) observe(revision uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.revision = max(s.revision, revision)
+	return s.revision == revision
+}
+
+func (s *Set) open(opening Opening, revision uint64) Result {
+	if !s.observe(revision) {
+		return refused(ErrStale)
+	}
+	if s.partitions[opening.ID] == nil {
+		s.put(s.newPartition(record{id: opening.ID, generation: opening.Generation, epochBase: opening.EpochBase}))
+	}
+	return Result{}
+}
+
+func (s *Set) put(p *Partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.partitions[p.id] = p
+	s.changed[p.id] = struct{}{}
+}
+
+func (s *Set) close(id ID, revision uint64) Result {
+	if !s.observe(revision) {
+		return refused(ErrStale)
+	}
+	if p := s.partitions[id]; p != nil {
+		s.mu.Lock()
+		delete(s.partitions, id)
+		s.mu.Unlock()
+		p.change(func() { p.closed = true })
+		s.changed[id] = struct{}{}
+		s.unneeded = append(s.unneeded, folderName(id, p.generation))
+	}
+	return Result{}
+}
+
+func (s *Set) trim(trim Trim) Result {
+	p, err := s.writable(trim.ID)
+	if err != nil {
+		return refused(err)
+	}
+	if _, end := p.Bounds(); trim.Offset < 0 || trim.Offset > end {
+		return refused(protocol.Errorf(kerr.OffsetOutOfRange, "offset %d is outside the log, which ends at %d", trim.Offset, end))
+	}
+	for _, name := range p.log.Trim(trim.Offset) {
+		s.unneeded = append(s.unneeded, filepath.Join(folderName(p.id, p.generation), name))
+	}
+	start, _ := p.Bounds()
+	p.change(func() { p.epochs.trim(start) })
+	return Result{LogStart: start}
+}
+
+func (s *Set) expireProducers(id ID, beforeMs int64) Result {
+	p, err := s.writable(id)
+	if err != nil {
+		return refused(err)
+	}
+	p.change(func() { p.producers.expire(beforeMs) })
+	return Result{}
+}
