@@ -1,0 +1,162 @@
+package replication
+
+import (
+	"io"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/sillage-io/sillage/storage"
+)
+
+const (
+	checkpointKey = "checkpoint"
+	// checkpointTick is how often a shard looks for work that no write has prompted.
+	checkpointTick = time.Second
+)
+
+// checkpoint is the place in the Raft log that the machine's stored state has reached.
+type checkpoint struct {
+	Index        uint64   `json:"index"`
+	Term         uint64   `json:"term"`
+	Members      []Member `json:"members"`
+	MembersIndex uint64   `json:"membersIndex"`
+	// Copied says that the state came from another replica, so the journal need not reach it.
+	Copied bool `json:"copied,omitempty"`
+}
+
+func (s *Shard) loadCheckpoint() error {
+	var stored checkpoint
+	err := s.table.GetJSON(checkpointKey, formatVersion, &stored)
+	s.checkpoint.Store(&stored)
+	s.appliedIndex.Store(stored.Index)
+	return err
+}
+
+func (s *Shard) uncheckpointedBytes() int64 { return s.journal.BytesAfter(s.checkpoint.Load().Index) }
+
+func (s *Shard) requestCheckpoint() {
+	select {
+	case s.checkpointNow <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Shard) runCheckpoints() {
+	limits := s.host.config.Limits
+	ticker := time.NewTicker(min(checkpointTick, limits.CheckpointInterval))
+	defer ticker.Stop()
+	s.tidy()
+	for last := time.Now(); ; {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.checkpointNow:
+		case <-ticker.C:
+		}
+		overdue := time.Since(last) >= limits.CheckpointInterval
+		if overdue && s.uncheckpointedBytes() < limits.JournalFileBytes {
+			s.check(s.journal.Shrink)
+		}
+		if overdue || s.wantsSweep.Load() || s.uncheckpointedBytes() >= limits.CheckpointBytes {
+			s.tryCheckpoint()
+			last = time.Now()
+		}
+	}
+}
+
+// check runs a step that needs working storage, and stops the replica when it fails.
+func (s *Shard) check(step func() error) {
+	if !s.failed.Load() {
+		if err := step(); err != nil {
+			s.fail(err)
+		}
+	}
+}
+
+// Checkpoint stores the state as far as it has been applied, unless Raft is changing leaders or members.
+func (s *Shard) Checkpoint() { s.tryCheckpoint() }
+
+func (s *Shard) tryCheckpoint() {
+	s.checkpointing.Lock()
+	if s.uncheckpointedBytes() > 0 || s.appliedIndex.Load() > s.checkpoint.Load().Index {
+		// A failure of storage has stopped the replica by now. Any other passes by itself.
+		if err := s.instance.Load().raft.Snapshot().Error(); err != nil {
+			s.logger.Debug("checkpoint put off", "error", err)
+		}
+	}
+	s.checkpointing.Unlock()
+	s.tidy()
+}
+
+// tidy removes what the checkpoint has made unnecessary.
+func (s *Shard) tidy() {
+	s.checkpointing.Lock()
+	defer s.checkpointing.Unlock()
+	s.check(func() error { return s.journal.Trim(s.checkpoint.Load().Index) })
+	s.check(s.machine.Sweep)
+}
+
+// commitCheckpoint syncs the machine's files, then stores its state and next in one batch.
+func (s *Shard) commitCheckpoint(next *checkpoint) error {
+	if next.Index <= s.checkpoint.Load().Index {
+		return raft.ErrNothingNewToSnapshot
+	}
+	s.applying.Lock()
+	captured := s.captured
+	s.captured = nil
+	s.applying.Unlock()
+	s.check(func() error {
+		batch := s.table.NewBatch()
+		for _, persist := range captured {
+			if err := persist(batch); err != nil {
+				return err
+			}
+		}
+		batch.Put(s.table, checkpointKey, storage.EncodeJSON(formatVersion, next))
+		return batch.Commit()
+	})
+	if s.failed.Load() {
+		return errFailed
+	}
+	s.checkpoint.Store(next)
+	s.checkpointed.Fire()
+	return nil
+}
+
+// raftSnapshots shows the checkpoint to Raft as a snapshot with no contents.
+type raftSnapshots struct{ *Shard }
+
+func (s raftSnapshots) Create(_ raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, _ raft.Transport) (raft.SnapshotSink, error) {
+	return checkpointSink{io.Discard, s.Shard, &checkpoint{Index: index, Term: term, Members: membersOf(members), MembersIndex: membersIndex}}, nil
+}
+
+func (s raftSnapshots) List() ([]*raft.SnapshotMeta, error) {
+	at := s.checkpoint.Load()
+	if at.Index == 0 {
+		return nil, nil
+	}
+	return []*raft.SnapshotMeta{{
+		Version: raft.SnapshotVersionMax, ID: checkpointKey, Index: at.Index, Term: at.Term,
+		Configuration: configurationOf(at.Members), ConfigurationIndex: at.MembersIndex,
+	}}, nil
+}
+
+func (s raftSnapshots) Open(string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	listed, _ := s.List()
+	if len(listed) == 0 {
+		return nil, nil, raft.ErrNothingNewToSnapshot
+	}
+	return listed[0], io.NopCloser(strings.NewReader("")), nil
+}
+
+type checkpointSink struct {
+	io.Writer
+	shard *Shard
+	next  *checkpoint
+}
+
+func (checkpointSink) ID() string     { return checkpointKey }
+func (checkpointSink) Cancel() error  { return nil }
+func (c checkpointSink) Close() error { return c.shard.commitCheckpoint(c.next) }
