@@ -152,14 +152,17 @@ type Result struct {
 	Err          error
 }
 
-func refused(err error) Result { return Result{BaseOffset: -1, MaxTimestamp: -1, LogStart: -1, Err: err} }
+// Refused is the result of an item that was not applied.
+func Refused(err error) Result {
+	return Result{BaseOffset: -1, MaxTimestamp: -1, LogStart: -1, Err: err}
+}
 
 // append reports a refusal in the result, and a failure of the log as an error.
 func (p *Partition) append(batch protocol.Batch, at log.Placement) (Result, error) {
 	start, end := p.log.Bounds()
 	earlier, err := p.producers.check(batch)
 	if err != nil {
-		result := refused(err)
+		result := Refused(err)
 		result.LogStart = start
 		return result, nil
 	}

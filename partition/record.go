@@ -101,6 +101,8 @@ func finish(r *kbin.Reader, what string) error {
 	return nil
 }
 
-func appendID(dst []byte, id ID) []byte { return kbin.AppendInt32(kbin.AppendUuid(dst, id.Topic), id.Index) }
+func appendID(dst []byte, id ID) []byte {
+	return kbin.AppendInt32(kbin.AppendUuid(dst, id.Topic), id.Index)
+}
 
 func readID(r *kbin.Reader) ID { return ID{Topic: r.Uuid(), Index: r.Int32()} }

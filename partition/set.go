@@ -79,11 +79,11 @@ func (s *Set) write(write Write, term uint64, nowMs int64) (Result, error) {
 	p, err := s.writable(write.ID)
 	switch {
 	case err != nil:
-		return refused(err), nil
+		return Refused(err), nil
 	case write.LeaderEpoch != p.Epoch(term):
-		return refused(errNotHere), nil
+		return Refused(errNotHere), nil
 	case len(write.Batch) < protocol.BatchHeaderSize || write.Batch.Size() != len(write.Batch) || write.Batch.LastOffsetDelta() < 0:
-		return refused(protocol.Errorf(kerr.CorruptMessage, "the batch is malformed")), nil
+		return Refused(protocol.Errorf(kerr.CorruptMessage, "the batch is malformed")), nil
 	}
 	result, err := p.append(write.Batch, log.Placement{
 		LeaderEpoch: write.LeaderEpoch, NowMs: nowMs, SegmentBytes: write.SegmentBytes, SegmentMs: write.SegmentMs,
@@ -92,7 +92,7 @@ func (s *Set) write(write Write, term uint64, nowMs int64) (Result, error) {
 		// Damage to one partition's files stays with it. A failing disk stops the replica.
 		s.logger.Error("partition is offline", "partition", p.id.String(), "error", err)
 		p.change(func() { p.failure = err })
-		return refused(p.Err()), nil
+		return Refused(p.Err()), nil
 	}
 	return result, err
 }
@@ -107,7 +107,7 @@ func (s *Set) observe(revision uint64) bool {
 
 func (s *Set) open(opening Opening, revision uint64) Result {
 	if !s.observe(revision) {
-		return refused(ErrStale)
+		return Refused(ErrStale)
 	}
 	if s.partitions[opening.ID] == nil {
 		s.put(s.newPartition(record{id: opening.ID, generation: opening.Generation, epochBase: opening.EpochBase}))
@@ -124,7 +124,7 @@ func (s *Set) put(p *Partition) {
 
 func (s *Set) close(id ID, revision uint64) Result {
 	if !s.observe(revision) {
-		return refused(ErrStale)
+		return Refused(ErrStale)
 	}
 	if p := s.partitions[id]; p != nil {
 		s.mu.Lock()
@@ -140,10 +140,10 @@ func (s *Set) close(id ID, revision uint64) Result {
 func (s *Set) trim(trim Trim) Result {
 	p, err := s.writable(trim.ID)
 	if err != nil {
-		return refused(err)
+		return Refused(err)
 	}
 	if _, end := p.Bounds(); trim.Offset < 0 || trim.Offset > end {
-		return refused(protocol.Errorf(kerr.OffsetOutOfRange, "offset %d is outside the log, which ends at %d", trim.Offset, end))
+		return Refused(protocol.Errorf(kerr.OffsetOutOfRange, "offset %d is outside the log, which ends at %d", trim.Offset, end))
 	}
 	for _, name := range p.log.Trim(trim.Offset) {
 		s.unneeded = append(s.unneeded, filepath.Join(folderName(p.id, p.generation), name))
@@ -156,7 +156,7 @@ func (s *Set) trim(trim Trim) Result {
 func (s *Set) expireProducers(id ID, beforeMs int64) Result {
 	p, err := s.writable(id)
 	if err != nil {
-		return refused(err)
+		return Refused(err)
 	}
 	p.change(func() { p.producers.expire(beforeMs) })
 	return Result{}

@@ -36,8 +36,10 @@ func (t *transport) LocalAddr() raft.ServerAddress {
 	return raft.ServerAddress(t.in.shard.host.config.Self.String())
 }
 
-func (*transport) EncodePeer(_ raft.ServerID, address raft.ServerAddress) []byte { return []byte(address) }
-func (*transport) DecodePeer(address []byte) raft.ServerAddress                  { return raft.ServerAddress(address) }
+func (*transport) EncodePeer(_ raft.ServerID, address raft.ServerAddress) []byte {
+	return []byte(address)
+}
+func (*transport) DecodePeer(address []byte) raft.ServerAddress { return raft.ServerAddress(address) }
 
 // SetHeartbeatHandler does nothing: Raft's fast path can raise the term under a leader.
 func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}

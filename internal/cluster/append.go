@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/partition"
+	"github.com/sillage-io/sillage/protocol"
+	"github.com/sillage-io/sillage/replication"
+)
+
+// Write is a validated batch for a partition that this broker leads.
+// It is applied only in Replica.LeaderEpoch, so a kept Replica fences its holder.
+type Write struct {
+	Replica Replica
+	Batch   protocol.Batch
+}
+
+// Appending is a set of writes on their way to disk.
+type Appending struct {
+	results []partition.Result
+	entries []shardEntry
+}
+
+// shardEntry is the writes that go to one shard, as one entry.
+type shardEntry struct {
+	shard    *replication.Shard
+	writes   []partition.Write
+	places   []int // of each write in Appending.results
+	proposal *replication.Proposal
+}
+
+// Append copies and queues writes, and blocks only while a queue or the journal is at its cap.
+// Writes to one partition are applied, and end, in the order of the calls.
+// After any error but a refusal of the batch itself, the write may or may not be applied.
+func (m *Member) Append(ctx context.Context, writes []Write) *Appending {
+	a := &Appending{results: make([]partition.Result, len(writes))}
+	for i, write := range writes {
+		replica := write.Replica
+		if len(write.Batch) > int(replica.Settings.SegmentBytes) {
+			a.results[i] = partition.Refused(protocol.Errorf(kerr.RecordListTooLarge,
+				"the batch has %d bytes, and segment.bytes is %d", len(write.Batch), replica.Settings.SegmentBytes))
+			continue
+		}
+		at := slices.IndexFunc(a.entries, func(entry shardEntry) bool { return entry.shard == replica.shard })
+		if at < 0 {
+			at, a.entries = len(a.entries), append(a.entries, shardEntry{shard: replica.shard})
+		}
+		entry := &a.entries[at]
+		entry.places = append(entry.places, i)
+		entry.writes = append(entry.writes, partition.Write{
+			ID: replica.ID(), LeaderEpoch: replica.LeaderEpoch, Batch: write.Batch,
+			SegmentBytes: replica.Settings.SegmentBytes, SegmentMs: replica.Settings.SegmentMs,
+		})
+	}
+	nowMs := time.Now().UnixMilli()
+	for i := range a.entries {
+		entry := &a.entries[i]
+		entry.proposal, entry.writes = entry.shard.Propose(ctx, partition.WriteEntry(nowMs, entry.writes)), nil
+	}
+	return a
+}
+
+// Done reports whether Wait would return at once.
+func (a *Appending) Done() bool {
+	for _, entry := range a.entries {
+		select {
+		case <-entry.proposal.Done():
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// Wait returns a result for each write, in order. One without an error is on disk on a majority, and readable.
+func (a *Appending) Wait(ctx context.Context) []partition.Result {
+	for _, entry := range a.entries {
+		results, err := resultsOf(ctx, entry.proposal)
+		for i, place := range entry.places {
+			if err != nil {
+				a.results[place] = partition.Refused(err)
+			} else {
+				a.results[place] = results[i]
+			}
+		}
+	}
+	return a.results
+}
