@@ -11,6 +11,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/sillage-io/sillage/internal/cluster"
 )
 
 const (
@@ -21,6 +23,7 @@ const (
 
 // Config is what a Server needs. Every field is required.
 type Config struct {
+	Member *cluster.Member
 	Logger *slog.Logger
 	// MaxRequestBytes is socket.request.max.bytes.
 	MaxRequestBytes int
@@ -31,8 +34,10 @@ type Config struct {
 // Server serves the Kafka protocol on any number of listeners.
 type Server struct {
 	config Config
+	member *cluster.Member
 	logger *slog.Logger
 	apis   apiTable
+	groups *groupRuntime
 
 	// stopping is closed when Shutdown begins; ctx ends a little later.
 	stopping chan struct{}
@@ -49,12 +54,14 @@ type Server struct {
 func New(config Config) *Server {
 	s := &Server{
 		config:      config,
+		member:      config.Member,
 		logger:      config.Logger,
 		stopping:    make(chan struct{}),
 		connections: make(map[*connection]struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.apis = newAPITable(s.families())
+	s.startGroups()
 	return s
 }
 
@@ -123,6 +130,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	defer time.AfterFunc(shutdownPatience, s.cancel).Stop()
 	stopWatching := context.AfterFunc(ctx, func() { s.eachConnection((*connection).abort) })
 	s.running.Wait()
+	s.groups.Close()
 	if !stopWatching() {
 		return ctx.Err()
 	}

@@ -14,8 +14,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -43,10 +41,17 @@ type Machine interface {
 	TakeRecords() ([]protocol.Record, error)
 }
 
+// Leadership tells one spell of leading a partition from every other.
+type Leadership struct {
+	// Replica is comparable, and differs once the partition has been deleted, moved or restored.
+	Replica any
+	Epoch   int32
+}
+
 // Log is a partition during one epoch of this broker's leadership. In any other epoch its
 // Barrier and Append fail.
 type Log interface {
-	Epoch() int32
+	Leadership() Leadership
 	// Barrier confirms the leadership, and settles the outcome of every earlier append.
 	Barrier(ctx context.Context) error
 	// Read visits every committed batch, in order.
@@ -107,9 +112,9 @@ func (r *Runtime[M]) Close() {
 	r.running.Wait()
 }
 
-// Reconcile loads and unloads partitions to match who leads them, ticks those that stay, and
-// returns the ones that this broker leads. Call it when leadership or metadata has changed.
-func (r *Runtime[M]) Reconcile() []int32 {
+// Reconcile loads and unloads partitions to match who leads them, and ticks those that stay.
+// Call it when leadership or metadata has changed.
+func (r *Runtime[M]) Reconcile() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	count := r.config.Topic.Partitions()
@@ -121,13 +126,12 @@ func (r *Runtime[M]) Reconcile() []int32 {
 			signal(t.wake)
 		}
 	}
-	return slices.Sorted(maps.Keys(r.tenures))
 }
 
 func (r *Runtime[M]) reconcile(index int32) *tenure[M] {
 	log, leads := r.config.Topic.Led(index)
 	if t := r.tenures[index]; t != nil {
-		if leads && log.Epoch() == t.log.Epoch() {
+		if leads && log.Leadership() == t.log.Leadership() {
 			return t
 		}
 		t.end()
@@ -140,7 +144,7 @@ func (r *Runtime[M]) reconcile(index int32) *tenure[M] {
 	t := &tenure[M]{
 		config: &r.config,
 		log:    log,
-		logger: r.config.Logger.With("partition", index, "epoch", log.Epoch()),
+		logger: r.config.Logger.With("partition", index, "epoch", log.Leadership().Epoch),
 		end:    end,
 		wake:   make(chan struct{}, 1),
 	}

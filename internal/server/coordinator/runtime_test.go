@@ -114,7 +114,7 @@ func (w *world) Led(partition int32) (Log, bool) {
 	return epochLog{w, w.epoch}, w.leads && partition == 0
 }
 
-func (l epochLog) Epoch() int32 { return l.epoch }
+func (l epochLog) Leadership() Leadership { return Leadership{Epoch: l.epoch} }
 
 func (l epochLog) Barrier(context.Context) error {
 	l.mu.Lock()
@@ -260,9 +260,7 @@ func TestLeadershipMovesAwayAndBack(t *testing.T) {
 	inWorld(t, func(w *world) {
 		parked, lost := w.parkForAMinute(), w.write("lost")
 		w.change(func() { w.leads = false })
-		if led := w.runtime.Reconcile(); len(led) != 0 {
-			t.Fatalf("still leads %v", led)
-		}
+		w.runtime.Reconcile()
 		parked.expect("NOT_COORDINATOR")
 		lost.expect("NOT_COORDINATOR")
 		w.write().expect("NOT_COORDINATOR")

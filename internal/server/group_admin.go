@@ -1,0 +1,124 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/protocol"
+)
+
+// allGroupOperations is what anyone may do to a group while there are no ACLs.
+const allGroupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
+	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+
+func (s *Server) groupAdminAPIs() []api {
+	return []api{
+		handle(0, 5, s.listGroups),
+		handle(0, 6, s.describeGroups),
+		handle(0, 3, s.deleteGroups),
+	}
+}
+
+// listGroups lists the groups that this broker coordinates. Clients ask every broker.
+func (s *Server) listGroups(ctx context.Context, _ caller, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+	resp := kmsg.NewPtrListGroupsResponse()
+	view := s.member.View()
+	topic := view.Topic(offsetsTopic)
+	if topic == nil {
+		return resp
+	}
+	for index := range int32(len(topic.Partitions)) {
+		if view.Partition(topic, index).Leader != s.member.ID() {
+			continue
+		}
+		var listed []kmsg.ListGroupsResponseGroup
+		partition, err := s.loadedPartition(ctx, index)
+		if err == nil {
+			err = partition.Do(ctx, func(m *groupMachine, _ time.Time) { listed = m.List(req) })
+		}
+		if errors.Is(err, kerr.NotCoordinator) {
+			// Its groups are between brokers. Asking again is better than a list without them.
+			err = kerr.CoordinatorLoadInProgress
+		}
+		if err != nil {
+			return &kmsg.ListGroupsResponse{ErrorCode: protocol.ErrorCode(err)}
+		}
+		resp.Groups = append(resp.Groups, listed...)
+	}
+	return resp
+}
+
+func (s *Server) describeGroups(ctx context.Context, _ caller, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+	return &kmsg.DescribeGroupsResponse{Groups: groupBatch[kmsg.DescribeGroupsResponseGroup]{
+		answer: func(m *groupMachine, _ time.Time, id string) kmsg.DescribeGroupsResponseGroup {
+			described := m.Describe(req.Version, id)
+			if req.IncludeAuthorizedOperations && described.ErrorCode == 0 {
+				described.AuthorizedOperations = allGroupOperations
+			}
+			return described
+		},
+		refuse: func(id string, errorCode int16) kmsg.DescribeGroupsResponseGroup {
+			refusal := kmsg.NewDescribeGroupsResponseGroup()
+			refusal.Group, refusal.ErrorCode = id, errorCode
+			return refusal
+		},
+	}.run(ctx, s, req.Groups)}
+}
+
+func (s *Server) deleteGroups(ctx context.Context, _ caller, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+	return &kmsg.DeleteGroupsResponse{Groups: groupBatch[kmsg.DeleteGroupsResponseGroup]{
+		answer: (*groupMachine).Delete,
+		refuse: func(id string, errorCode int16) kmsg.DeleteGroupsResponseGroup {
+			return kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: errorCode}
+		},
+	}.run(ctx, s, req.Groups)}
+}
+
+// groupBatch answers a request about many groups, with one visit to each of their partitions.
+type groupBatch[R any] struct {
+	barrier bool
+	answer  func(m *groupMachine, now time.Time, groupID string) R
+	refuse  func(groupID string, errorCode int16) R
+}
+
+// run returns one answer for each distinct group, in the order asked.
+func (b groupBatch[R]) run(ctx context.Context, s *Server, groupIDs []string) []R {
+	places := map[string]int{}
+	byPartition := map[int32][]string{}
+	for _, id := range groupIDs {
+		if _, repeated := places[id]; !repeated {
+			places[id] = len(places)
+			index := s.offsetsPartitionOf(id)
+			byPartition[index] = append(byPartition[index], id)
+		}
+	}
+	answers := make([]R, len(places))
+	var visits sync.WaitGroup // concurrent, so that their barriers and writes share an fsync
+	for index, ids := range byPartition {
+		visits.Go(func() {
+			partition, err := s.loadedPartition(ctx, index)
+			if err == nil && b.barrier {
+				err = partition.Barrier(ctx)
+			}
+			if err == nil {
+				err = partition.Do(ctx, func(m *groupMachine, now time.Time) {
+					for _, id := range ids {
+						answers[places[id]] = b.answer(m, now, id)
+					}
+				})
+			}
+			if err != nil {
+				for _, id := range ids {
+					answers[places[id]] = b.refuse(id, protocol.ErrorCode(err))
+				}
+			}
+		})
+	}
+	visits.Wait()
+	return answers
+}

@@ -1,0 +1,124 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/group"
+	"github.com/sillage-io/sillage/protocol"
+)
+
+// Versions of OffsetFetch.
+const (
+	offsetFetchGroupErrorVersion = 2
+	offsetFetchBatchedVersion    = 8
+)
+
+func (s *Server) groupOffsetAPIs() []api {
+	return []api{
+		handle(2, 10, s.offsetCommit),
+		handle(1, 10, s.offsetFetch),
+		handle(0, 0, s.offsetDelete),
+	}
+}
+
+func (s *Server) offsetCommit(ctx context.Context, _ caller, req *kmsg.OffsetCommitRequest) (resp *kmsg.OffsetCommitResponse) {
+	partition, err := s.loadedPartition(ctx, s.offsetsPartitionOf(req.Group))
+	if err == nil {
+		err = partition.Do(ctx, func(m *groupMachine, now time.Time) { resp = m.CommitOffsets(now, req) })
+	}
+	if err != nil {
+		return group.CommitResponse(req, protocol.ErrorCode(err))
+	}
+	return resp
+}
+
+func (s *Server) offsetDelete(ctx context.Context, _ caller, req *kmsg.OffsetDeleteRequest) (resp *kmsg.OffsetDeleteResponse) {
+	err := s.inNamedGroup(ctx, req.Group, func(m *groupMachine, now time.Time) { resp = m.DeleteOffsets(now, req) })
+	if err != nil {
+		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
+	return resp
+}
+
+func (s *Server) offsetFetch(ctx context.Context, _ caller, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	groups := req.Groups
+	if req.Version < offsetFetchBatchedVersion {
+		groups = []kmsg.OffsetFetchRequestGroup{soleFetchGroup(req)}
+	}
+	// A group that is named twice is answered once, for all that was asked of it.
+	var ids []string
+	asked := map[string]kmsg.OffsetFetchRequestGroup{}
+	for _, g := range groups {
+		if earlier, repeated := asked[g.Group]; repeated {
+			g.Topics = mergeFetchTopics(earlier.Topics, g.Topics)
+		}
+		ids, asked[g.Group] = append(ids, g.Group), g
+	}
+	answers := groupBatch[kmsg.OffsetFetchResponseGroup]{
+		// A consumer resumes from this answer, so a deposed coordinator must not give it.
+		barrier: true,
+		answer: func(m *groupMachine, _ time.Time, id string) kmsg.OffsetFetchResponseGroup {
+			return m.FetchOffsets(req.Version, asked[id])
+		},
+		refuse: func(id string, errorCode int16) kmsg.OffsetFetchResponseGroup {
+			return refuseOffsetFetch(req.Version, asked[id], errorCode)
+		},
+	}.run(ctx, s, ids)
+	if req.Version < offsetFetchBatchedVersion {
+		return soleFetchResponse(answers[0])
+	}
+	return &kmsg.OffsetFetchResponse{Groups: answers}
+}
+
+// mergeFetchTopics joins two topic lists, of which a nil one stands for all topics.
+func mergeFetchTopics(a, b []kmsg.OffsetFetchRequestGroupTopic) []kmsg.OffsetFetchRequestGroupTopic {
+	if a == nil || b == nil {
+		return nil
+	}
+	return append(a, b...)
+}
+
+func refuseOffsetFetch(version int16, asked kmsg.OffsetFetchRequestGroup, errorCode int16) kmsg.OffsetFetchResponseGroup {
+	refusal := kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: errorCode}
+	if version >= offsetFetchGroupErrorVersion {
+		return refusal
+	}
+	for _, t := range asked.Topics {
+		topic := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic}
+		for _, partition := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+				Partition: partition, Offset: -1, Metadata: new(""), ErrorCode: errorCode,
+			})
+		}
+		refusal.Topics = append(refusal.Topics, topic)
+	}
+	return refusal
+}
+
+// soleFetchGroup and soleFetchResponse translate the versions that ask about one group.
+func soleFetchGroup(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
+	g := kmsg.NewOffsetFetchRequestGroup()
+	g.Group = req.Group
+	if req.Topics != nil {
+		g.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
+	}
+	for i, t := range req.Topics {
+		g.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
+	}
+	return g
+}
+
+func soleFetchResponse(g kmsg.OffsetFetchResponseGroup) *kmsg.OffsetFetchResponse {
+	resp := &kmsg.OffsetFetchResponse{ErrorCode: g.ErrorCode}
+	for _, t := range g.Topics {
+		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}

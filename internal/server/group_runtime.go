@@ -1,0 +1,115 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/group"
+	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/server/coordinator"
+)
+
+type groupRuntime = coordinator.Runtime[*groupMachine]
+
+// startGroups keeps the partitions of __consumer_offsets that this broker leads loaded, until
+// the server stops. Shutdown closes the runtime once the last request is answered.
+func (s *Server) startGroups() {
+	s.groups = coordinator.New(coordinator.Config[*groupMachine]{
+		Topic:         internalTopic{s.member, offsetsTopic},
+		NewMachine:    s.newGroupMachine,
+		CommitTimeout: s.member.Settings().OffsetsCommitTimeout,
+		AtomicBytes:   group.MaxWriteBytes,
+		Stopping:      s.stopping,
+		Logger:        s.logger.With("topic", offsetsTopic),
+	})
+	s.running.Go(func() {
+		for {
+			changed := s.member.Changed()
+			s.groups.Reconcile()
+			select {
+			case <-changed:
+			case <-s.stopping:
+				return
+			}
+		}
+	})
+}
+
+// offsetsPartitionOf returns a group's partition, or -1 while __consumer_offsets does not exist.
+func (s *Server) offsetsPartitionOf(groupID string) int32 {
+	count := internalTopic{s.member, offsetsTopic}.Partitions()
+	if count == 0 {
+		return -1
+	}
+	return group.PartitionFor(groupID, count)
+}
+
+// loadedPartition waits briefly for a partition that this broker is about to lead, or loading.
+func (s *Server) loadedPartition(ctx context.Context, index int32) (*coordinator.Partition[*groupMachine], error) {
+	topic := s.member.Image().Topic(offsetsTopic)
+	if topic == nil || index < 0 {
+		return nil, kerr.NotCoordinator
+	}
+	switch _, err := s.member.Lead(ctx, topic, index); {
+	case errors.Is(err, kerr.NotLeaderForPartition):
+		return nil, kerr.NotCoordinator
+	case err != nil:
+		return nil, kerr.CoordinatorNotAvailable
+	}
+	return s.groups.Partition(ctx, index)
+}
+
+// groupMachine is a group coordinator that follows the cluster's metadata.
+type groupMachine struct {
+	*group.Coordinator
+	member *cluster.Member
+	image  *metadata.Image
+}
+
+func (s *Server) newGroupMachine() *groupMachine {
+	settings := s.member.Settings()
+	return &groupMachine{member: s.member, Coordinator: group.New(group.Config{
+		InitialRebalanceDelay:  settings.GroupInitialRebalanceDelay,
+		MinSessionTimeout:      settings.GroupMinSessionTimeout,
+		MaxSessionTimeout:      settings.GroupMaxSessionTimeout,
+		MaxSize:                settings.GroupMaxSize,
+		OffsetMetadataMaxSize:  settings.OffsetMetadataMaxBytes,
+		OffsetsRetention:       settings.OffsetsRetention,
+		RetentionCheckInterval: settings.OffsetsRetentionCheckInterval,
+	}, rand.Reader, s.logger)}
+}
+
+// Start catches up with the metadata first. The previous coordinator may have taken offsets for
+// a topic that this broker has not heard of, and they must not pass for those of a deleted one.
+func (m *groupMachine) Start(ctx context.Context) (err error) {
+	if m.image, err = m.member.Sync(ctx); err == nil {
+		m.Coordinator.Start(time.Now(), groupTopics{m.image})
+	}
+	return err
+}
+
+func (m *groupMachine) Tick(now time.Time) {
+	if image := m.member.Image(); image.Revision > m.image.Revision {
+		m.image = image
+		m.SetTopics(now, groupTopics{image})
+	}
+	m.Coordinator.Tick(now)
+}
+
+type groupTopics struct{ image *metadata.Image }
+
+func (t groupTopics) ByName(name string) (group.Topic, bool) { return groupTopic(t.image.Topic(name)) }
+
+func (t groupTopics) ByID(id [16]byte) (group.Topic, bool) { return groupTopic(t.image.TopicByID(id)) }
+
+func groupTopic(topic *metadata.Topic) (group.Topic, bool) {
+	if topic == nil {
+		return group.Topic{}, false
+	}
+	return group.Topic{Name: topic.Name, ID: topic.ID, Partitions: int32(len(topic.Partitions))}, true
+}
