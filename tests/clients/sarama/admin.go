@@ -57,12 +57,13 @@ func describeTopic(admin sarama.ClusterAdmin, topic string) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := admin.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: topic})
+	resources := []*sarama.ConfigResource{{Type: sarama.TopicResource, Name: topic}}
+	described, err := admin.DescribeConfigs(resources, sarama.DescribeConfigsOptions{})
 	if err != nil {
 		return nil, err
 	}
 	configs := map[string]string{}
-	for _, entry := range entries {
+	for _, entry := range described[0].Configs {
 		configs[entry.Name] = entry.Value
 	}
 	return reply{"partitions": len(topics[0].Partitions), "configs": configs}, nil
