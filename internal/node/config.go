@@ -5,6 +5,7 @@ package node
 
 import (
 	"fmt"
+	"log/slog"
 	"maps"
 	"regexp"
 	"slices"
@@ -53,6 +54,13 @@ type Config struct {
 // A warning is about something given that the broker does not follow. It never
 // holds the value, which may be a secret.
 type warning struct{ message, setting, source string }
+
+func (w warning) log(logger *slog.Logger) {
+	if w.setting != "" {
+		logger = logger.With("setting", w.setting)
+	}
+	logger.Warn(w.message, "from", w.source)
+}
 
 // Configure resolves flags over environ (as from os.Environ) over the
 // properties file that either names.
@@ -125,7 +133,6 @@ func (c *Config) readIdentity(in *inputs) error {
 	c.nodeID = defaultNodeID
 	if id = strongest(id, older); id.given() {
 		c.nodeID = asInt32(id.value)
-		c.static["node.id"], c.static["broker.id"] = id.value, id.value
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ type listener struct {
 	name       string
 	bind       address
 	advertised address // port 0: the one that was bound
-	source     string  // what to change to move it
+	option     string  // the flag, variable or setting that moves it
 }
 
 const kafkaPort = 9092
@@ -40,7 +40,7 @@ func (c *Config) readListeners(in *inputs) error {
 		return err
 	}
 	if len(list.items()) == 0 {
-		list = input{source: "--listen"}
+		list = input{name: "--listen"}
 		binds = impliedListeners(advertised, advertisedList.rank)
 	} else if len(binds) == 0 {
 		return list.wrongf("listeners has none for clients: all are in controller.listener.names")
@@ -84,7 +84,7 @@ func (c *Config) readListeners(in *inputs) error {
 		if err != nil {
 			return err
 		}
-		c.listeners = append(c.listeners, listener{bind.name, bind.address, at, list.source})
+		c.listeners = append(c.listeners, listener{bind.name, bind.address, at, list.name})
 	}
 	return nil
 }

@@ -98,15 +98,11 @@ func (b *Broker) describeSetting(name string) Entry {
 	if at := slices.IndexFunc(setting.family, func(s synonym) bool { return s.name == name }); at >= 0 {
 		family = setting.family[at:]
 	}
-	origins := b.origins(family)
-	// A setting that is not set does not take the source of one in another unit.
-	if !set && setting.fallback == noDefault {
-		origins = nil
-	}
-	return Entry{Name: name, Value: v.orNull(), Type: setting.kind, ReadOnly: !setting.dynamic, Doc: setting.doc, Origins: origins}
+	return Entry{Name: name, Value: v.orNull(), Type: setting.kind, ReadOnly: !setting.dynamic, Doc: setting.doc, Origins: b.origins(family)}
 }
 
-// origins lists the values that the layers give to a family of settings.
+// origins lists the values that the layers give to a family of settings. As in
+// Kafka, the list starts at the family's first name, and is empty without it.
 func (b *Broker) origins(family []synonym) []Origin {
 	layers := []struct {
 		values Values
@@ -128,6 +124,9 @@ func (b *Broker) origins(family []synonym) []Origin {
 		if synonym.fallback != noDefault {
 			origins = append(origins, Origin{synonym.name, &synonym.fallback, kmsg.ConfigSourceDefaultConfig})
 		}
+	}
+	for len(origins) > 0 && origins[0].Name != family[0].name {
+		origins = origins[1:]
 	}
 	return origins
 }

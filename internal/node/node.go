@@ -1,0 +1,210 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/server"
+	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/storage"
+)
+
+// drainTimeout is how long a stop waits for clients to take their last replies.
+const drainTimeout = 5 * time.Second
+
+var (
+	errStarting = errors.New("starting")
+	errStopping = errors.New("stopping")
+)
+
+// Node is a running broker.
+type Node struct {
+	logger *slog.Logger
+	// The parts, in the order that they start. Those after a failed one are nil.
+	ports  *ports
+	http   *http.Server
+	folder *storage.Folder
+	member *cluster.Member
+	server *server.Server
+
+	ready    atomic.Bool
+	stopping chan struct{}
+	stop     func() error
+}
+
+// Run serves until ctx ends, which is no error, or until the storage fails.
+func Run(ctx context.Context, config *Config, logger *slog.Logger) error {
+	n, err := Start(ctx, config, logger)
+	if err != nil {
+		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+			return nil
+		}
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-n.stopping:
+	}
+	if err := n.Close(); err != nil {
+		return err
+	}
+	logger.Info("stopped")
+	return nil
+}
+
+// Start returns a node that serves clients. ctx bounds only the start.
+func Start(ctx context.Context, config *Config, logger *slog.Logger) (*Node, error) {
+	for _, w := range config.warnings {
+		w.log(logger)
+	}
+	n := &Node{logger: logger, stopping: make(chan struct{})}
+	n.stop = sync.OnceValue(n.stopParts)
+	if err := n.startParts(ctx, config); err != nil {
+		return nil, errors.Join(err, n.stop())
+	}
+	n.ready.Store(true)
+	n.logReady()
+	go n.stopOnFailure()
+	return n, nil
+}
+
+func (n *Node) startParts(ctx context.Context, config *Config) error {
+	dataDir, err := filepath.Abs(config.dataDir)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	if n.ports, err = bindPorts(config); err != nil {
+		return err
+	}
+	if n.ports.http != nil {
+		n.http = newHTTPServer(n.notReady, n.logger)
+		go func() { _ = n.http.Serve(n.ports.http) }() // it returns when closed
+	}
+	if n.folder, err = storage.OpenFolder(storage.OS(), dataDir, n.logger); err != nil {
+		return err
+	}
+	n.member, err = cluster.Open(ctx, cluster.Config{
+		Folder: n.folder, NodeID: config.nodeID, ClusterID: config.clusterID, Rack: config.rack,
+		Endpoints: n.endpoints(), Settings: n.staticSettings(config), Logger: n.logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.server = server.New(server.Config{
+		Member:          n.member,
+		Logger:          n.logger,
+		MaxRequestBytes: int(n.member.Settings().MaxRequestBytes),
+		IdleTimeout:     n.member.Settings().ConnectionMaxIdle,
+	})
+	for _, client := range n.ports.clients {
+		n.server.Serve(client.name, client.socket)
+	}
+	return nil
+}
+
+func (n *Node) endpoints() []metadata.Endpoint {
+	var endpoints []metadata.Endpoint
+	for _, client := range n.ports.clients {
+		endpoints = append(endpoints, metadata.Endpoint{Listener: client.name, Host: client.advertised.host, Port: int32(client.advertised.port)})
+	}
+	return endpoints
+}
+
+// staticSettings describes what is in force, whichever flag or setting chose it.
+func (n *Node) staticSettings(config *Config) settings.Values {
+	static := maps.Clone(config.static)
+	static["node.id"] = strconv.Itoa(int(config.nodeID))
+	static["broker.id"] = static["node.id"]
+	static["log.dirs"] = n.folder.Path
+	static["listeners"], static["advertised.listeners"] = n.listenerLists()
+	return static
+}
+
+func (n *Node) listenerLists() (bound, advertised string) {
+	var binds, advertisements []string
+	for _, client := range n.ports.clients {
+		binds = append(binds, endpoint{client.name, client.bind}.String())
+		advertisements = append(advertisements, endpoint{client.name, client.advertised}.String())
+	}
+	return strings.Join(binds, ","), strings.Join(advertisements, ",")
+}
+
+func (n *Node) logReady() {
+	bound, advertised := n.listenerLists()
+	fields := []any{"node", n.member.ID(), "listeners", bound}
+	if advertised != bound {
+		fields = append(fields, "advertised", advertised)
+	}
+	if n.ports.http != nil {
+		fields = append(fields, "http", n.ports.http.Addr().String())
+	}
+	n.logger.Info("ready", append(fields, "data", n.folder.Path, "cluster", n.member.Image().ID)...)
+}
+
+func (n *Node) notReady() error {
+	select {
+	case <-n.stopping:
+		return errStopping
+	default:
+	}
+	if !n.ready.Load() {
+		return errStarting
+	}
+	return nil
+}
+
+// stopOnFailure closes the ports of a broker that can no longer write, so that its clients look elsewhere.
+func (n *Node) stopOnFailure() {
+	select {
+	case <-n.member.Failed():
+		_ = n.stop() // Close reports it
+	case <-n.stopping:
+	}
+}
+
+// Addr returns the address that the first listener advertises.
+func (n *Node) Addr() string { return n.ports.clients[0].advertised.String() }
+
+// Close stops the node, and reports a failure that stopped it earlier. Later calls return the same.
+func (n *Node) Close() error { return n.stop() }
+
+func (n *Node) stopParts() error {
+	close(n.stopping)
+	if n.server != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		if n.server.Shutdown(ctx) != nil {
+			n.logger.Warn("closed connections that had replies waiting")
+		}
+	}
+	var err error
+	if n.member != nil {
+		err = n.member.Close()
+		if failure := n.member.Err(); failure != nil {
+			err = fmt.Errorf("stopped because the storage in %s failed: %w", n.folder.Path, failure)
+		}
+	}
+	if n.folder != nil {
+		err = errors.Join(err, n.folder.Close())
+	}
+	if n.http != nil {
+		_ = n.http.Close()
+	}
+	if n.ports != nil {
+		n.ports.close()
+	}
+	return err
+}
