@@ -17,7 +17,6 @@ const minLegacyBatchLength = 14
 // Rules are what a topic demands of a produced batch.
 type Rules struct {
 	MaxBatchBytes int
-	SegmentBytes  int
 	// MaxInflatedRecordBytes limits each record of a compressed batch.
 	MaxInflatedRecordBytes int
 	RequireKeys            bool
@@ -113,9 +112,6 @@ func (r *Rules) Admit(batch Batch) (Batch, error) {
 	}
 	if err != nil {
 		return nil, err
-	}
-	if len(stored) > r.SegmentBytes {
-		return nil, Errorf(kerr.RecordListTooLarge, "A batch of %d bytes is larger than segment.bytes (%d).", len(stored), r.SegmentBytes)
 	}
 	r.stamp(stored, found.maxTimestamp)
 	return stored, nil

@@ -21,7 +21,7 @@ const testNow = 1_700_000_000_000
 
 func lenientRules() Rules {
 	return Rules{
-		MaxBatchBytes: 1 << 20, SegmentBytes: 1 << 30, MaxInflatedRecordBytes: math.MaxInt32, Compression: "producer",
+		MaxBatchBytes: 1 << 20, MaxInflatedRecordBytes: math.MaxInt32, Compression: "producer",
 		NowMs: testNow, TimestampBeforeMaxMs: math.MaxInt64, TimestampAfterMaxMs: 3_600_000,
 	}
 }
@@ -166,11 +166,10 @@ func TestRefusedBatches(t *testing.T) {
 		"unknown codec":           {withPayload(good, 6, payload), nil, kerr.InvalidRecord},
 		"not gzip":                {withPayload(good, Gzip, payload), nil, kerr.InvalidRecord},
 		"not zstd":                {withPayload(good, Zstd, payload), nil, kerr.InvalidRecord},
-		"s2 as snappy":            {withPayload(good, Snappy, s2.Encode(nil, payload)), nil, kerr.InvalidRecord},
+		"s2 as snappy":            {withPayload(good, Snappy, s2.EncodeBetter(nil, payload)), nil, kerr.InvalidRecord},
 		"two lz4 frames":          {withPayload(good, LZ4, slices.Concat(emptyLZ4Frame, lz4Frame)), nil, kerr.InvalidRecord},
 		"over max.message.bytes":  {good, func(r *Rules) { r.MaxBatchBytes = len(good) - 1 }, kerr.MessageTooLarge},
 		"over it once inflated":   {compressed(t, good, Zstd), func(r *Rules) { r.MaxBatchBytes, r.Compression = 9999, "uncompressed" }, kerr.MessageTooLarge},
-		"over segment.bytes":      {good, func(r *Rules) { r.SegmentBytes = len(good) - 1 }, kerr.RecordListTooLarge},
 		"record inflates too far": {compressed(t, good, Gzip), func(r *Rules) { r.MaxInflatedRecordBytes = 9999 }, kerr.InvalidRecord},
 		"claims append time":      {edited(func(b Batch) { b.putInt16(attributesAt, logAppendTimeFlag) }), func(r *Rules) { r.LogAppendTime = true }, kerr.InvalidTimestamp},
 	}

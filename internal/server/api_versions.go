@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/protocol"
 )
 
 var softwareLabel = regexp.MustCompile(`^[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
@@ -18,14 +20,28 @@ func (s *Server) versionAPIs() []api {
 
 func (s *Server) apiVersions(_ context.Context, _ caller, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
 	response := kmsg.NewPtrApiVersionsResponse()
-	if request.Version >= 3 && !(softwareLabel.MatchString(request.ClientSoftwareName) && softwareLabel.MatchString(request.ClientSoftwareVersion)) {
-		response.ErrorCode = kerr.InvalidRequest.Code
+	if err := s.checkGreeting(request); err != nil {
+		response.ErrorCode = protocol.ErrorCode(err)
 		return response
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.apis)) {
 		response.ApiKeys = append(response.ApiKeys, s.apis[key].advertised())
 	}
 	return response
+}
+
+// checkGreeting checks how a client names itself, and that it reached the broker that it meant to.
+func (s *Server) checkGreeting(request *kmsg.ApiVersionsRequest) error {
+	switch {
+	case request.Version < 3:
+		return nil
+	case !softwareLabel.MatchString(request.ClientSoftwareName), !softwareLabel.MatchString(request.ClientSoftwareVersion),
+		(request.ClusterID == nil) != (request.NodeID == -1):
+		return kerr.InvalidRequest
+	case request.ClusterID != nil && (*request.ClusterID != s.member.Image().ID || request.NodeID != s.member.ID()):
+		return kerr.RebootstrapRequired
+	}
+	return nil
 }
 
 // unsupportedAPIVersions tells a newer client, at version 0, which versions to try.

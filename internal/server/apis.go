@@ -13,6 +13,10 @@ import (
 func (s *Server) families() [][]api {
 	return [][]api{
 		s.versionAPIs(),
+		s.metadataAPIs(),
+		s.produceAPIs(),
+		s.fetchAPIs(),
+		s.offsetAPIs(),
 		s.findCoordinatorAPIs(),
 		s.groupMembershipAPIs(),
 		s.groupOffsetAPIs(),

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,11 +35,9 @@ type connection struct {
 	out      output
 	pipeline pipeline
 
-	ctx    context.Context
-	cancel context.CancelFunc
-	// aborted is closed when the replies in flight are no longer wanted.
-	aborted   chan struct{}
-	abortOnce sync.Once
+	// ctx is for handlers. It may end while replies in flight are still wanted; alive does not.
+	ctx, alive       context.Context
+	cancel, endAlive context.CancelFunc
 
 	hangUpTimer     *time.Timer
 	watchEnded      chan struct{}
@@ -54,11 +51,11 @@ func newConnection(s *Server, listener string, socket net.Conn) *connection {
 		socket:     socket,
 		caller:     caller{listener: listener, host: host},
 		out:        output{socket: socket, timeout: s.config.IdleTimeout},
-		aborted:    make(chan struct{}),
 		watchEnded: make(chan struct{}),
 	}
 	c.pipeline.connection = c
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
+	c.alive, c.endAlive = context.WithCancel(context.Background())
 	c.frames = protocol.NewFrameReader(c, s.config.MaxRequestBytes)
 	return c
 }
@@ -169,11 +166,9 @@ func (c *connection) linger() {
 
 // abort closes the connection at once. Any goroutine may call it.
 func (c *connection) abort() {
-	c.abortOnce.Do(func() {
-		close(c.aborted)
-		c.cancel()
-		_ = c.socket.Close()
-	})
+	c.endAlive()
+	c.cancel()
+	_ = c.socket.Close()
 }
 
 // containPanic, when deferred, makes a handler's bug cost one connection and not the broker.

@@ -16,11 +16,17 @@ type output struct {
 	pending *protocol.Buffer
 }
 
-func (o *output) add(correlationID int32, response kmsg.Response) {
+func (o *output) reserve(size int) *protocol.Buffer {
 	if o.pending == nil {
-		o.pending = protocol.NewBuffer(0)
+		o.pending = protocol.NewBuffer(size)
 	}
-	o.pending.Bytes = protocol.AppendResponse(o.pending.Bytes, correlationID, response)
+	o.pending.Reserve(size)
+	return o.pending
+}
+
+func (o *output) add(correlationID int32, response kmsg.Response) {
+	buffer := o.reserve(0)
+	buffer.Bytes = protocol.AppendResponse(buffer.Bytes, correlationID, response)
 }
 
 func (o *output) flush() error {

@@ -1,6 +1,9 @@
 package server
 
-import "sync"
+import (
+	"context"
+	"sync"
+)
 
 // maxRequestsInFlight is how many of a connection's requests may await their
 // replies. Beyond it, the connection is not read.
@@ -10,9 +13,9 @@ const maxRequestsInFlight = 256
 type pendingReply interface {
 	// ready reports whether finish would return without waiting.
 	ready() bool
-	// finish waits for the outcome, or for aborted to be closed, and adds any
+	// finish waits for the outcome, or for ctx to end, and adds any
 	// reply to out. An error closes the connection.
-	finish(out *output, aborted <-chan struct{}) error
+	finish(ctx context.Context, out *output) error
 }
 
 // A pipeline sends replies in order, in a goroutine of its own, while the
@@ -56,7 +59,7 @@ func (p *pipeline) answer(reply pendingReply) {
 	if !reply.ready() && c.out.flush() != nil {
 		c.abort()
 	}
-	failed := reply.finish(&c.out, c.aborted) != nil
+	failed := reply.finish(c.alive, &c.out) != nil
 	if failed || len(p.queue) == 0 {
 		if c.out.flush() != nil || failed {
 			c.abort()

@@ -39,6 +39,8 @@ type Server struct {
 	apis   apiTable
 	groups *groupRuntime
 
+	fetchSessions fetchSessions
+
 	// stopping is closed when Shutdown begins; ctx ends a little later.
 	stopping chan struct{}
 	ctx      context.Context
@@ -130,6 +132,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	defer time.AfterFunc(shutdownPatience, s.cancel).Stop()
 	stopWatching := context.AfterFunc(ctx, func() { s.eachConnection((*connection).abort) })
 	s.running.Wait()
+	s.fetchSessions.close()
 	s.groups.Close()
 	if !stopWatching() {
 		return ctx.Err()

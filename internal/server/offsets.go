@@ -1,0 +1,157 @@
+package server
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sillage-io/sillage/log"
+	"github.com/sillage-io/sillage/protocol"
+)
+
+// The timestamps of ListOffsets that ask for something other than a time.
+const (
+	latestOffset          = -1
+	earliestOffset        = -2
+	newestRecord          = -3
+	earliestLocalOffset   = -4
+	latestTieredOffset    = -5
+	earliestPendingUpload = -6
+)
+
+var firstVersionAsking = map[int64]int16{
+	latestOffset: 1, earliestOffset: 1, newestRecord: 7, earliestLocalOffset: 8, latestTieredOffset: 9, earliestPendingUpload: 11,
+}
+
+func (s *Server) offsetAPIs() []api {
+	return []api{
+		handle(1, 11, s.listOffsets),
+		handle(2, 4, s.offsetForLeaderEpoch),
+		handle(0, 2, s.deleteRecords),
+	}
+}
+
+func (s *Server) listOffsets(ctx context.Context, _ caller, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+	ctx, cancel := withRequestTimeout(ctx, request.TimeoutMillis)
+	defer cancel()
+	mentions := make(map[partitionRef]int)
+	for _, topic := range request.Topics {
+		for _, asked := range topic.Partitions {
+			mentions[namedPartition(topic.Topic, asked.Partition)]++
+		}
+	}
+	response := kmsg.NewPtrListOffsetsResponse()
+	for _, topic := range request.Topics {
+		answered := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			ref := namedPartition(topic.Topic, asked.Partition)
+			found, err := log.NoMoment, error(kerr.InvalidRequest)
+			switch mentions[ref] {
+			case 0:
+				continue // A repeated partition is refused once.
+			case 1:
+				found, err = s.findOffset(ctx, ref, asked, request.Version)
+			}
+			mentions[ref] = 0
+			answered.Partitions = append(answered.Partitions, kmsg.ListOffsetsResponseTopicPartition{
+				Partition: asked.Partition, ErrorCode: protocol.ErrorCode(err),
+				Offset: found.Offset, Timestamp: found.Timestamp, LeaderEpoch: found.LeaderEpoch,
+			})
+		}
+		response.Topics = append(response.Topics, answered)
+	}
+	return response
+}
+
+func (s *Server) findOffset(ctx context.Context, ref partitionRef, asked kmsg.ListOffsetsRequestTopicPartition, version int16) (log.Moment, error) {
+	if first, known := firstVersionAsking[asked.Timestamp]; asked.Timestamp < 0 && (!known || version < first) {
+		return log.NoMoment, kerr.UnsupportedVersion
+	}
+	lead := s.lead
+	if asked.Timestamp == latestOffset {
+		lead = s.confirmLead
+	}
+	replica, err := lead(ctx, ref, asked.CurrentLeaderEpoch)
+	if err != nil {
+		return log.NoMoment, err
+	}
+	start, end := replica.Bounds()
+	switch asked.Timestamp {
+	case latestOffset:
+		return log.Moment{Offset: end, Timestamp: -1, LeaderEpoch: replica.LeaderEpoch}, nil
+	case earliestOffset, earliestLocalOffset:
+		return log.Moment{Offset: start, Timestamp: -1, LeaderEpoch: replica.EpochAt(start, replica.LeaderEpoch)}, nil
+	case latestTieredOffset, earliestPendingUpload:
+		return log.NoMoment, nil
+	case newestRecord:
+		return replica.Newest()
+	}
+	return replica.FirstAtOrAfter(asked.Timestamp)
+}
+
+func (s *Server) offsetForLeaderEpoch(ctx context.Context, _ caller, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+	ctx, cancel := withRequestTimeout(ctx, 0)
+	defer cancel()
+	response := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	for _, topic := range request.Topics {
+		answered := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			replica, err := s.confirmLead(ctx, namedPartition(topic.Topic, asked.Partition), asked.CurrentLeaderEpoch)
+			answer := kmsg.OffsetForLeaderEpochResponseTopicPartition{
+				Partition: asked.Partition, ErrorCode: protocol.ErrorCode(err), LeaderEpoch: -1, EndOffset: -1,
+			}
+			if err == nil {
+				answer.LeaderEpoch, answer.EndOffset = replica.EpochEnd(asked.LeaderEpoch, replica.LeaderEpoch)
+			}
+			answered.Partitions = append(answered.Partitions, answer)
+		}
+		response.Topics = append(response.Topics, answered)
+	}
+	return response
+}
+
+func (s *Server) deleteRecords(ctx context.Context, _ caller, request *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+	// concurrentTrims lets the partitions of a request share commits.
+	const concurrentTrims = 128
+	ctx, cancel := withRequestTimeout(ctx, request.TimeoutMillis)
+	defer cancel()
+	var trims errgroup.Group
+	trims.SetLimit(concurrentTrims)
+	response := kmsg.NewPtrDeleteRecordsResponse()
+	for _, topic := range request.Topics {
+		answers := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
+		for i, asked := range topic.Partitions {
+			trims.Go(func() error {
+				start, err := s.trim(ctx, namedPartition(topic.Topic, asked.Partition), asked.Offset)
+				answers[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: asked.Partition, LowWatermark: start, ErrorCode: protocol.ErrorCode(err)}
+				return nil
+			})
+		}
+		response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: answers})
+	}
+	_ = trims.Wait() // Each error is in its answer.
+	return response
+}
+
+// trim returns a partition's new start, or -1 with an error.
+func (s *Server) trim(ctx context.Context, ref partitionRef, offset int64) (int64, error) {
+	replica, err := s.lead(ctx, ref, anyLeaderEpoch)
+	switch {
+	case err != nil:
+		return -1, err
+	case isInternalTopic(ref.topic.name):
+		return -1, kerr.InvalidTopicException
+	case replica.Settings.Compact && !replica.Settings.Delete:
+		return -1, kerr.PolicyViolation
+	}
+	_, end := replica.Bounds()
+	if offset == latestOffset {
+		offset = end
+	}
+	if offset < 0 || offset > end {
+		return -1, kerr.OffsetOutOfRange
+	}
+	return replica.Trim(ctx, offset)
+}

@@ -1,0 +1,244 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/protocol"
+)
+
+const (
+	acksNone   = 0
+	acksLeader = 1
+	acksAll    = -1
+
+	// maxBombsPerRequest bounds the work of a request full of batches that inflate past the limit.
+	maxBombsPerRequest = 4
+	// maxFaultsPerRequest is how many rejected records a reply names before it stops naming more.
+	maxFaultsPerRequest = 10_000
+)
+
+func (s *Server) produceAPIs() []api {
+	return []api{
+		{key: kmsg.Produce, minVersion: 3, maxVersion: 13, serve: s.produce, pipelined: true, borrowsFrame: true},
+		handle(0, 5, s.initProducerID),
+	}
+}
+
+// produce validates a request's batches and queues them for the journal. The pipeline does the waiting.
+func (s *Server) produce(c *connection, header protocol.RequestHeader, body []byte) error {
+	request, err := decode[*kmsg.ProduceRequest](header, body)
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	p := &production{
+		correlationID: header.CorrelationID, acks: request.Acks, deadline: now.Add(requestTimeout(request.TimeoutMillis)),
+		response: kmsg.ProduceResponse{Version: request.Version, Topics: make([]kmsg.ProduceResponseTopic, len(request.Topics))},
+		hints:    leaderHints{member: s.member, listener: c.caller.listener},
+	}
+	count := 0
+	for i := range request.Topics {
+		count += len(request.Topics[i].Partitions)
+	}
+	writes, answers := make([]cluster.Write, 0, count), make([]kmsg.ProduceResponseTopicPartition, count)
+	p.accepted = make([]acceptedWrite, 0, count)
+	image, bombs := s.member.Image(), 0
+	for i := range request.Topics {
+		asked, answered := &request.Topics[i], &p.response.Topics[i]
+		answered.Topic, answered.TopicID = asked.Topic, asked.TopicID
+		answered.Partitions, answers = answers[:len(asked.Partitions)], answers[len(asked.Partitions):]
+		topic, topicErr := p.topicRef(answered).find(image)
+		for j, sent := range asked.Partitions {
+			answer := &answered.Partitions[j]
+			answer.Default()
+			answer.Partition = sent.Partition
+			write, err := cluster.Write{}, topicErr
+			if err == nil {
+				write, err = s.admitWrite(c.ctx, request, topic, sent, now)
+			}
+			if err == nil {
+				writes = append(writes, write)
+				p.accepted = append(p.accepted, acceptedWrite{answered, answer, write.Replica.Settings.LogAppendTime})
+				continue
+			}
+			p.refuse(answered, answer, err)
+			if errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.InvalidTimestamp) {
+				answer.LogStartOffset = logStart(write.Replica)
+			}
+			if errors.Is(err, protocol.ErrInflatesTooFar) {
+				if bombs++; bombs > maxBombsPerRequest {
+					return fmt.Errorf("%w: more than %d batches inflate past the limit", protocol.ErrMalformed, maxBombsPerRequest)
+				}
+			}
+		}
+	}
+	unanswerable := p.unanswerable()
+	p.appending = s.member.Append(c.alive, writes)
+	c.pipeline.push(p)
+	return unanswerable
+}
+
+func logStart(replica cluster.Replica) int64 {
+	if replica.Partition == nil {
+		return -1
+	}
+	start, _ := replica.Bounds()
+	return start
+}
+
+// admitWrite makes its checks in Kafka's order. On an error, the write has the replica if that was found.
+func (s *Server) admitWrite(
+	ctx context.Context, request *kmsg.ProduceRequest, topic *metadata.Topic, sent kmsg.ProduceRequestTopicPartition, now time.Time,
+) (write cluster.Write, err error) {
+	if sent.Partition < 0 || int(sent.Partition) >= len(topic.Partitions) {
+		return write, kerr.UnknownTopicOrPartition
+	}
+	batch, err := protocol.SingleBatch(sent.Records, request.Version >= 7)
+	switch {
+	case err != nil:
+		return write, err
+	case batch.IsTransactional() && request.TransactionID == nil:
+		return write, protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "A transactional batch needs a transactional id.")
+	case batch.IsTransactional():
+		return write, protocol.Errorf(kerr.InvalidTxnState, "This broker does not support transactions.")
+	case request.Acks != acksNone && request.Acks != acksLeader && request.Acks != acksAll:
+		return write, kerr.InvalidRequiredAcks
+	case isInternalTopic(topic.Name):
+		return write, protocol.Errorf(kerr.InvalidTopicException, "Clients may not write to the internal topic %s.", topic.Name)
+	case ctx.Err() != nil:
+		return write, ctx.Err()
+	}
+	if write.Replica, err = s.member.Lead(ctx, topic, sent.Partition); err != nil {
+		return write, err
+	}
+	if wanted := int(write.Replica.Settings.MinInSyncReplicas); wanted > 1 && request.Acks == acksAll {
+		// As in Kafka, a partition never needs more replicas than it has.
+		if status := s.member.View().Partition(topic, sent.Partition); len(status.InSync) < min(wanted, len(status.Replicas)) {
+			return write, protocol.Errorf(kerr.NotEnoughReplicas, "%d replicas are in sync, and min.insync.replicas is %d.", len(status.InSync), wanted)
+		}
+	}
+	rules := batchRules(write.Replica.Settings, now)
+	write.Batch, err = rules.Admit(batch)
+	return write, err
+}
+
+func batchRules(topic *settings.Topic, now time.Time) protocol.Rules {
+	return protocol.Rules{
+		MaxBatchBytes:          int(topic.MaxMessageBytes),
+		MaxInflatedRecordBytes: int(topic.MaxDecompressedBytes),
+		RequireKeys:            topic.Compact,
+		Compression:            topic.Compression,
+		LogAppendTime:          topic.LogAppendTime,
+		NowMs:                  now.UnixMilli(),
+		TimestampBeforeMaxMs:   topic.TimestampBeforeMaxMs,
+		TimestampAfterMaxMs:    topic.TimestampAfterMaxMs,
+	}
+}
+
+// A production is a Produce request whose batches are on their way to disk.
+type production struct {
+	correlationID int32
+	acks          int16
+	deadline      time.Time
+	appending     *cluster.Appending
+	// accepted has an element for each of appending's writes.
+	accepted     []acceptedWrite
+	response     kmsg.ProduceResponse
+	hints        leaderHints
+	firstFailure error
+	faultsNamed  int
+}
+
+type acceptedWrite struct {
+	topic         *kmsg.ProduceResponseTopic
+	answer        *kmsg.ProduceResponseTopicPartition
+	logAppendTime bool
+}
+
+func (p *production) topicRef(topic *kmsg.ProduceResponseTopic) topicRef {
+	return topicRef{name: topic.Topic, id: topic.TopicID, byID: p.response.Version >= protocol.FirstVersionWithTopicIDs}
+}
+
+func (p *production) refuse(topic *kmsg.ProduceResponseTopic, answer *kmsg.ProduceResponseTopicPartition, err error) {
+	if p.firstFailure == nil {
+		p.firstFailure = err
+	}
+	answer.BaseOffset = -1
+	answer.ErrorCode, answer.ErrorMessage = partitionErrorCode(err, p.response.Version >= 4), protocol.ErrorMessage(err)
+	if records, ok := errors.AsType[*protocol.RecordsError](err); ok && p.faultsNamed < maxFaultsPerRequest {
+		p.faultsNamed += len(records.Faults)
+		for _, fault := range records.Faults {
+			answer.ErrorRecords = append(answer.ErrorRecords,
+				kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: fault.Index, ErrorMessage: &fault.Message})
+		}
+	}
+	if p.response.Version >= 10 {
+		answer.CurrentLeader.LeaderID, answer.CurrentLeader.LeaderEpoch = p.hints.find(partitionRef{p.topicRef(topic), answer.Partition}, answer.ErrorCode)
+	}
+}
+
+// unanswerable returns a failure that only closing the connection can report.
+func (p *production) unanswerable() error {
+	if p.acks == acksNone {
+		return p.firstFailure
+	}
+	return nil
+}
+
+func (p *production) ready() bool { return p.appending.Done() }
+
+func (p *production) finish(ctx context.Context, out *output) error {
+	if !p.ready() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, p.deadline)
+		defer cancel()
+	}
+	for i, result := range p.appending.Wait(ctx) {
+		write := p.accepted[i]
+		write.answer.BaseOffset, write.answer.LogStartOffset = result.BaseOffset, result.LogStart
+		if result.Err != nil {
+			p.refuse(write.topic, write.answer, result.Err)
+		} else if write.logAppendTime {
+			write.answer.LogAppendTime = result.MaxTimestamp
+		}
+	}
+	if p.acks == acksNone {
+		return p.unanswerable()
+	}
+	for _, broker := range p.hints.brokers {
+		p.response.Brokers = append(p.response.Brokers, kmsg.ProduceResponseBroker(broker))
+	}
+	out.add(p.correlationID, &p.response)
+	return nil
+}
+
+// initProducerID serves idempotent producers. As in Kafka, one that asks to
+// bump its epoch without a transactional id gets a new id instead.
+func (s *Server) initProducerID(ctx context.Context, _ caller, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+	response := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}
+	switch {
+	case (request.ProducerID == -1) != (request.ProducerEpoch == -1), request.TransactionalID != nil && *request.TransactionalID == "":
+		response.ErrorCode = kerr.InvalidRequest.Code
+	case request.TransactionalID != nil:
+		response.ErrorCode = kerr.UnsupportedVersion.Code
+	default:
+		ctx, cancel := withRequestTimeout(ctx, 0)
+		defer cancel()
+		if id, err := s.member.NewProducerID(ctx); err == nil {
+			response.ProducerID, response.ProducerEpoch = id, 0
+		} else {
+			// Every client retries this code; some give up on a timeout.
+			response.ErrorCode = kerr.CoordinatorLoadInProgress.Code
+		}
+	}
+	return response
+}
