@@ -13,6 +13,9 @@ import (
 func (s *Server) families() [][]api {
 	return [][]api{
 		s.versionAPIs(),
+		s.topicAPIs(),
+		s.configAPIs(),
+		s.clusterAPIs(),
 		s.metadataAPIs(),
 		s.produceAPIs(),
 		s.fetchAPIs(),

@@ -118,12 +118,7 @@ var nodeSettings = []definition{
 func Resolve(static, clusterDefault, perBroker Values) *Broker {
 	b := &Broker{static: static, clusterDefault: clusterDefault, perBroker: perBroker}
 	for i := range typedSettings {
-		setting := &typedSettings[i]
-		v, set := b.lookup(&setting.definition)
-		if !set {
-			v = value(setting.fallback)
-		}
-		setting.apply(b, v)
+		typedSettings[i].apply(b, b.inForce(&typedSettings[i].definition))
 	}
 	if _, set := b.lookup(&brokerSettings["default.replication.factor"].definition); !set {
 		b.DefaultReplicationFactor = 0
@@ -138,6 +133,13 @@ func Resolve(static, clusterDefault, perBroker Values) *Broker {
 		}
 	}
 	return b
+}
+
+func (b *Broker) inForce(setting *definition) value {
+	if v, set := b.lookup(setting); set {
+		return v
+	}
+	return value(setting.fallback)
 }
 
 // lookup finds a setting in the highest layer that has it.

@@ -36,8 +36,8 @@ const (
 	maxLong = "9223372036854775807"
 )
 
-// maxValueBytes is the longest value that the wire protocol can describe.
-const maxValueBytes = math.MaxInt16
+// MaxValueBytes is the longest value that the wire protocol can describe.
+const MaxValueBytes = math.MaxInt16
 
 // definition is what a topic config and a broker setting have in common.
 type definition struct {
@@ -56,8 +56,8 @@ type limit func(value) error
 
 // parse checks text against the definition's type and limit.
 func (d *definition) parse(text string) (value, error) {
-	if len(text) > maxValueBytes {
-		return "", fmt.Errorf("the value of %s is longer than %d bytes", d.name, maxValueBytes)
+	if len(text) > MaxValueBytes {
+		return "", fmt.Errorf("the value of %s is longer than %d bytes", d.name, MaxValueBytes)
 	}
 	v, err := canonical(d.kind, text)
 	if err == nil && d.limit != nil {

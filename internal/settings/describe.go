@@ -90,10 +90,7 @@ func (b *Broker) describeSetting(name string) Entry {
 		}
 		return entry
 	}
-	v, set := b.lookup(&setting.definition)
-	if !set {
-		v = value(setting.fallback)
-	}
+	v := b.inForce(&setting.definition)
 	family := []synonym{{name, 1, setting.fallback}}
 	if at := slices.IndexFunc(setting.family, func(s synonym) bool { return s.name == name }); at >= 0 {
 		family = setting.family[at:]

@@ -11,14 +11,14 @@ func (b *Broker) TopicList(overrides Values, name string) ([]string, error) {
 	return config.items(overrides, b.topicDefault(config))
 }
 
-// BrokerList returns the items of a broker setting that is a list: those in
-// values, or else its default ones.
-func BrokerList(values Values, name string) ([]string, error) {
+// List returns the items of a broker setting that is a list: those in values,
+// or else those in force.
+func (b *Broker) List(values Values, name string) ([]string, error) {
 	setting := findBrokerSetting(name)
 	if setting == nil {
 		return nil, fmt.Errorf("unknown broker setting %.100q%s", name, Hint(name))
 	}
-	return setting.items(values, value(setting.fallback))
+	return setting.items(values, b.inForce(&setting.definition))
 }
 
 func (d *definition) items(values Values, fallback value) ([]string, error) {

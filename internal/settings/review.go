@@ -80,13 +80,17 @@ func (b *Broker) Validate() error {
 // ValidateDynamic checks the settings that a client gives a running broker or
 // cluster. Like Kafka, it lets unknown names through; they are never described.
 func ValidateDynamic(values Values) error {
+	total := 0
 	for _, name := range slices.Sorted(maps.Keys(values)) {
+		total += len(name) + len(values[name])
 		setting := findBrokerSetting(name)
 		switch {
+		case total > MaxValueBytes:
+			return fmt.Errorf("a broker's altered settings are together longer than %d bytes", MaxValueBytes)
 		case isSecuritySetting(name):
 			return fmt.Errorf("cannot set %.100q: this broker has no TLS or SASL", name)
 		case setting == nil:
-			setting = &brokerSetting{definition: definition{name: name}}
+			continue
 		case !setting.dynamic:
 			return fmt.Errorf("cannot change %s while the broker runs", name)
 		}

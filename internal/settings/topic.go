@@ -46,7 +46,7 @@ var topicConfigs = []topicConfig{
 		}},
 	{definition{"compression.type", typeString, "producer", oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"), "The codec that batches are stored in; producer keeps the one they came in."},
 		"compression.type", func(t *Topic, v value) { t.Compression = string(v) }},
-	{definition{"max.decompressed.message.bytes", typeInt, "2147483639", between(1, 2147483639), "The most that a compressed batch may inflate to."},
+	{definition{"max.decompressed.message.bytes", typeInt, "2147483639", between(1, 2147483639), "The most that one record of a compressed batch may inflate to."},
 		"max.decompressed.message.bytes", func(t *Topic, v value) { t.MaxDecompressedBytes = v.int32() }},
 	{definition{"max.message.bytes", typeInt, "1048588", atLeast(0), "The largest batch accepted, after compression."},
 		"message.max.bytes", func(t *Topic, v value) { t.MaxMessageBytes = v.int32() }},
