@@ -96,7 +96,7 @@ func (c *fetchSessions) resume(request *kmsg.FetchRequest) (*fetchSession, error
 func (c *fetchSessions) add(session *fetchSession, slots int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.byID) >= slots || c.partitions+len(session.partitions) > maxCachedFetchPartitions {
+	if len(c.byID) >= slots || c.partitions+session.weight() > maxCachedFetchPartitions {
 		return
 	}
 	var id int32
@@ -112,8 +112,8 @@ func (c *fetchSessions) add(session *fetchSession, slots int) {
 }
 
 func (c *fetchSessions) recount(session *fetchSession) {
-	c.partitions += len(session.partitions) - session.counted
-	session.counted = len(session.partitions)
+	c.partitions += session.weight() - session.counted
+	session.counted = session.weight()
 }
 
 func (c *fetchSessions) release(session *fetchSession) {

@@ -8,10 +8,15 @@ import (
 	"github.com/sillage-io/sillage/partition"
 )
 
+// fetchTargetBytes is roughly the memory that one partition of a fetchSet takes.
+const fetchTargetBytes = 256
+
 // A fetchSet is the partitions that a consumer reads. It queues those that may
 // have something to report, so that a fetch costs nothing for the quiet ones.
 type fetchSet struct {
 	partitions map[partitionRef]*fetchTarget
+	// longNameBytes adds up the names, too long for any topic, that requests have used.
+	longNameBytes int
 	// wake holds a token once a watched partition has changed.
 	wake chan struct{}
 
@@ -45,6 +50,9 @@ func newFetchSet() *fetchSet {
 func (f *fetchSet) update(request *kmsg.FetchRequest) {
 	byID := usesTopicIDs(request)
 	for _, topic := range request.Topics {
+		if len(topic.Topic) > fetchTargetBytes {
+			f.longNameBytes += len(topic.Topic)
+		}
 		for _, asked := range topic.Partitions {
 			ref := partitionRef{topicRef{topic.Topic, topic.TopicID, byID}, asked.Partition}
 			target := f.partitions[ref]
@@ -71,6 +79,9 @@ func (f *fetchSet) update(request *kmsg.FetchRequest) {
 		}
 	}
 }
+
+// weight is the memory that the set holds, in partitions.
+func (f *fetchSet) weight() int { return len(f.partitions) + f.longNameBytes/fetchTargetBytes }
 
 // take empties the queue. A change after it queues its partition again.
 func (f *fetchSet) take() []*fetchTarget {
