@@ -37,6 +37,8 @@ type fetchReport struct {
 	target     *fetchTarget
 	start, end int64
 	batches    log.Range
+	// full says that the partition had more than it could send, so waiting would not help.
+	full bool
 	// divergence is set when the consumer has read records that this log does not hold.
 	divergence *kmsg.FetchResponseTopicPartitionDivergingEpoch
 	// nearer is a replica in the consumer's rack to read from instead.
@@ -102,8 +104,7 @@ func (f *fetching) gather(ctx context.Context) (enough bool) {
 	for _, target := range f.session.take() {
 		report := f.read(ctx, target, limit-read, read == 0)
 		read += report.batches.Len()
-		// Waiting cannot help a partition that already has more than it may send.
-		enough = enough || report.redirects() || report.batches.More
+		enough = enough || report.redirects() || report.full
 		if report.isNews() || report.batches.More || !isIncremental(f.request) {
 			f.reports = append(f.reports, report)
 		}
@@ -123,7 +124,9 @@ func (f *fetching) read(ctx context.Context, target *fetchTarget, room int, atLe
 		report.nearer = f.nearerReplica(replica, target)
 		report.divergence, err = divergence(replica, target)
 	}
+	var endBefore int64
 	if err == nil && !report.redirects() {
+		_, endBefore = replica.Bounds()
 		report.batches, err = readBatches(ctx, replica, target.offset, min(room, int(target.maxBytes)), atLeastOne)
 	}
 	if err != nil {
@@ -131,6 +134,7 @@ func (f *fetching) read(ctx context.Context, target *fetchTarget, room int, atLe
 	}
 	// Taken after the read, so that the high watermark covers the batches.
 	report.start, report.end = replica.Bounds()
+	report.full = report.batches.More && report.end == endBefore
 	return report
 }
 
