@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -124,6 +125,7 @@ func (o *consumption) run(ctx context.Context, c *client, topic string) error {
 		options = append(options, r.assignAll(starts))
 	} else {
 		options = append(options, r.groupOptions(starts)...)
+		defer time.AfterFunc(slowJoin, r.explainSlowJoin).Stop()
 	}
 	if r.fetcher, err = c.dial(options...); err != nil {
 		return err
@@ -236,6 +238,8 @@ func (r *consumer) checkErrors(fetches kgo.Fetches) error {
 			r.remark("Warning: %v", failed.Err)
 		case session:
 			return fmt.Errorf("cannot join --group %q: %w", r.group, refusal(failed.Err, ""))
+		case errors.Is(failed.Err, kerr.UnknownTopicID), errors.Is(failed.Err, kerr.UnknownTopicOrPartition):
+			return r.errDeleted()
 		default:
 			return fmt.Errorf("cannot read topic %q: %w", r.topicName, refusal(failed.Err, ""))
 		}

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
+
+const slowJoin = 10 * time.Second
 
 // groupOptions make the fetcher a member that commits only what print has marked.
 func (r *consumer) groupOptions(starts offsets) []kgo.Opt {
@@ -18,6 +21,8 @@ func (r *consumer) groupOptions(starts offsets) []kgo.Opt {
 		kgo.ConsumeTopics(r.topicName),
 		// Between them, these are the defaults of the common clients.
 		kgo.Balancers(kgo.RangeBalancer(), kgo.RoundRobinBalancer(), kgo.CooperativeStickyBalancer()),
+		// A member learns of a rebalance from its heartbeat, and all the others wait for it.
+		kgo.HeartbeatInterval(500 * time.Millisecond),
 		kgo.AutoCommitMarks(),
 		kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, added map[string][]int32) {
@@ -45,6 +50,12 @@ func (r *consumer) groupOptions(starts offsets) []kgo.Opt {
 			r.giveUp(fetcher, revoked)
 		}),
 		kgo.OnPartitionsLost(func(_ context.Context, fetcher *kgo.Client, lost map[string][]int32) { r.giveUp(fetcher, lost) }),
+	}
+}
+
+func (r *consumer) explainSlowJoin() {
+	if !r.cursors.isSettled() {
+		r.remark("Waiting for group %s to rebalance. A member that was killed holds this up until its session times out.", r.group)
 	}
 }
 

@@ -37,7 +37,7 @@ func (r *consumer) lookAround(ctx context.Context) error {
 		r.lastContact, r.warned = time.Now(), false
 		r.addNewPartitions(topic)
 	case errors.Is(err, errNotFound):
-		return fmt.Errorf("topic %q was deleted", r.topicName)
+		return r.errDeleted()
 	case time.Since(r.lastContact) < r.timeout:
 	case bounded:
 		return fmt.Errorf("lost contact with the cluster before reaching --until: %w", r.connectionCause(err))
@@ -47,6 +47,8 @@ func (r *consumer) lookAround(ctx context.Context) error {
 	}
 	return nil
 }
+
+func (r *consumer) errDeleted() error { return fmt.Errorf("topic %q was deleted", r.topicName) }
 
 // finishExhausted ends the partitions in which nothing is left to print: what
 // lies before their end was aborted, compacted away or trimmed.

@@ -151,8 +151,7 @@ func (p *production) produce(ctx context.Context, c *client, topic string, sourc
 	}
 	bar := newProgress(c.stderr, !typed, "Sending", total)
 	defer bar.clear()
-	records := p.records(source, target)
-	sent, err := c.send(ctx, target, records, bar)
+	sent, err := c.send(ctx, target, p.records(source, target), bar)
 	if typed && errors.Is(err, errInterrupted) {
 		err = nil
 	}
@@ -187,7 +186,8 @@ func (p *production) check(ctx context.Context, c *client, file *io.SectionReade
 			return 0, err
 		}
 		if count%recordsPerUpdate == recordsPerUpdate-1 {
-			if bar.add(recordsPerUpdate); ctx.Err() != nil {
+			bar.add(recordsPerUpdate)
+			if ctx.Err() != nil {
 				return 0, errInterrupted
 			}
 		}

@@ -10,7 +10,7 @@ import (
 type delivery struct {
 	stored   int64
 	expired  int64 // of those stored
-	blank    int
+	skipped  int
 	lastLine int // where the last record sent starts
 	// Among the records sent, those that the broker refused or never answered for.
 	refused, unknown lineRanges
@@ -26,7 +26,8 @@ func (d *delivery) account(target *produceTarget, round []lineRecord, outcomes [
 		d.lastLine = record.line
 		if outcomes[i] == nil {
 			d.stored++
-			if previous = nil; target.expired(record.Record) {
+			previous = nil
+			if target.expired(record.Record) {
 				d.expired++
 			}
 			continue
@@ -67,12 +68,12 @@ func (d delivery) report(c *client, topic string, failure error) error {
 	result := struct {
 		Topic    string     `json:"topic"`
 		Stored   int64      `json:"stored"`
-		Blank    int        `json:"blank_lines"`
+		Skipped  int        `json:"skipped_lines"`
 		LastLine int        `json:"last_line_sent"`
 		Refused  lineRanges `json:"refused_lines,omitempty"`
 		Unknown  lineRanges `json:"unknown_lines,omitempty"`
 		Error    string     `json:"error,omitempty"`
-	}{Topic: topic, Stored: d.stored, Blank: d.blank, LastLine: d.lastLine, Refused: d.refused, Unknown: d.unknown}
+	}{Topic: topic, Stored: d.stored, Skipped: d.skipped, LastLine: d.lastLine, Refused: d.refused, Unknown: d.unknown}
 	if d.expired > 0 {
 		c.remark("Warning: the topic's retention.ms may soon delete %s, being older than it allows. To keep old records: broker topic alter %s -c retention.ms=-1", plural(d.expired, "record"), topic)
 	}
@@ -81,11 +82,11 @@ func (d delivery) report(c *client, topic string, failure error) error {
 		// %v, so that the account is not lost when an interrupt is reworded.
 		return errors.Join(fmt.Errorf("%v\n%s", failure, d.shortfall(topic)), c.result(result, ""))
 	}
-	blank := ""
-	if d.blank > 0 {
-		blank = fmt.Sprintf(", passing over %s", plural(d.blank, "blank line"))
+	skipped := ""
+	if d.skipped > 0 {
+		skipped = fmt.Sprintf(", passing over %s (blank, or a repeated header)", plural(d.skipped, "line"))
 	}
-	return c.result(result, sentence("Stored %s in %s%s.", plural(d.stored, "record"), topic, blank))
+	return c.result(result, sentence("Stored %s in %s%s.", plural(d.stored, "record"), topic, skipped))
 }
 
 func (d delivery) shortfall(topic string) string {

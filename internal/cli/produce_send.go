@@ -26,8 +26,8 @@ type readAhead struct {
 	records chan lineRecord
 	room    *semaphore.Weighted
 	// Set before records is closed.
-	err   error
-	blank int
+	err     error
+	skipped int
 }
 
 func queuedBytes(record lineRecord) int64 {
@@ -41,7 +41,7 @@ func startReading(ctx context.Context, source *recordSource) *readAhead {
 		for {
 			record, err := source.next()
 			if err != nil {
-				ahead.err, ahead.blank = err, source.reader.Blank()
+				ahead.err, ahead.skipped = err, source.reader.Skipped()
 				close(ahead.records)
 				return
 			}
@@ -104,7 +104,7 @@ func (c *client) send(ctx context.Context, target *produceTarget, source *record
 	for {
 		round, err := ahead.nextRound(ctx)
 		if errors.Is(err, io.EOF) {
-			sent.blank = ahead.blank
+			sent.skipped = ahead.skipped
 			return sent, nil
 		}
 		if err == nil && !target.exists {

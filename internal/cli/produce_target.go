@@ -85,7 +85,7 @@ func (t *produceTarget) learnRules(configs kadm.ResourceConfigs) {
 	t.maxBeforeMs = integer("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", 0)
 	t.maxAfterMs = integer("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", 0)
 	if strings.Contains(policy, "delete") {
-		t.retentionMs = integer("retention.ms", "log.retention.ms", integer("", "log.retention.hours", 0)*time.Hour.Milliseconds())
+		t.retentionMs = integer("retention.ms", "log.retention.ms", integer("", "log.retention.minutes", integer("", "log.retention.hours", 0)*60)*60_000)
 	}
 }
 

@@ -27,10 +27,10 @@ func (r *Reader) nextRow() (Record, error) {
 		if err != nil {
 			return Record{}, err
 		}
-		if !isBlankRow(cells) {
+		if !isBlankRow(cells) && !r.table.repeatsHeader(line) {
 			return r.rowRecord(cells, len(line))
 		}
-		r.blank++
+		r.skipped++
 	}
 }
 
@@ -45,8 +45,14 @@ func (r *Reader) firstRowLine() ([]byte, error) {
 		if len(bytes.Trim(line, " \t\x1a")) > 0 {
 			return line, checkText(line)
 		}
-		r.blank++
+		r.skipped++
 	}
+}
+
+// repeatsHeader recognises the seam between files joined with cat. With one
+// column, a value could well be the same as the name.
+func (t *table) repeatsHeader(line []byte) bool {
+	return len(t.columns) > 1 && bytes.Equal(bytes.TrimPrefix(line, []byte(utf8Mark)), t.header)
 }
 
 // checkUndivided stops a title from passing for the header of a single column.

@@ -18,6 +18,7 @@ type table struct {
 	// undivided is set when the header showed no delimiter and none was given.
 	undivided  bool
 	columns    []column
+	header     []byte // its line; nil under --columns
 	origin     string // where the names came from, for messages
 	keyColumn  int    // -1 for none
 	timeColumn int
@@ -47,7 +48,7 @@ func (r *Reader) readHeader() (firstRow []byte, err error) {
 		}
 	}
 	for len(bytes.Trim(line, knownDelimiters+` "`)) == 0 && r.options.Columns == nil {
-		r.blank++
+		r.skipped++
 		if line, err = r.firstRowLine(); err != nil {
 			return nil, err
 		}
@@ -66,7 +67,7 @@ func (r *Reader) readHeader() (firstRow []byte, err error) {
 		for _, cell := range cells {
 			names = append(names, strings.TrimSpace(string(cell)))
 		}
-		t.origin = fmt.Sprintf("the header on line %d", r.start)
+		t.header, t.origin = line, fmt.Sprintf("the header on line %d", r.start)
 	}
 	r.table = t
 	return firstRow, t.nameColumns(names, r.options)
@@ -108,24 +109,15 @@ func (t *table) nameColumns(names []string, options Options) error {
 		seen[name] = i
 		t.columns = append(t.columns, column{name: name, prefix: append(appendJSONString(nil, []byte(name)), ':')})
 	}
-	find := func(flag, name string) (int, error) {
-		if name == "" {
-			return -1, nil
-		}
-		if i := slices.Index(names, name); i >= 0 {
-			return i, nil
-		}
-		return 0, fmt.Errorf("%s %q is not a column; %s has %s", flag, name, t.origin, listNames(names))
-	}
 	var err error
-	if t.keyColumn, err = find("--key-field", options.KeyField); err != nil {
+	if t.keyColumn, err = t.findColumn(names, "--key-field", options.KeyField); err != nil {
 		return err
 	}
-	if t.timeColumn, err = find("--time-field", options.TimeField); err != nil {
+	if t.timeColumn, err = t.findColumn(names, "--time-field", options.TimeField); err != nil {
 		return err
 	}
 	for _, name := range options.NumberFields {
-		i, err := find("--number-fields", name)
+		i, err := t.findColumn(names, "--number-fields", name)
 		if err != nil {
 			return err
 		}
@@ -134,6 +126,25 @@ func (t *table) nameColumns(names []string, options Options) error {
 		}
 	}
 	return nil
+}
+
+// findColumn ignores case where that leaves one match. It returns -1 for no name.
+func (t *table) findColumn(names []string, flag, name string) (int, error) {
+	if name == "" {
+		return -1, nil
+	}
+	if i := slices.Index(names, name); i >= 0 {
+		return i, nil
+	}
+	similar := func(other string) bool { return strings.EqualFold(name, other) }
+	if i := slices.IndexFunc(names, similar); i >= 0 && !slices.ContainsFunc(names[i+1:], similar) {
+		return i, nil
+	}
+	err := fmt.Errorf("%s %q is not a column; %s has %s", flag, name, t.origin, listNames(names))
+	if len(names) == 1 || slices.Contains(names, "") {
+		err = fmt.Errorf("%w; %s", err, titleHint)
+	}
+	return 0, err
 }
 
 func listNames(names []string) string {

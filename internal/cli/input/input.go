@@ -62,7 +62,7 @@ type Reader struct {
 	lines   *lineReader
 	table   *table // nil until a CSV's header has been read
 	start   int    // the first line of the record being read
-	blank   int
+	skipped int
 }
 
 // NewReader reads nothing until Next is called.
@@ -70,8 +70,8 @@ func NewReader(source io.Reader, options Options) *Reader {
 	return &Reader{options: options, lines: newLineReader(source, options.Format != Lines)}
 }
 
-// Blank counts the blank lines and rows passed over so far.
-func (r *Reader) Blank() int { return r.blank }
+// Skipped counts the blank lines and repeated headers passed over so far.
+func (r *Reader) Skipped() int { return r.skipped }
 
 // Next returns the next record, io.EOF at the end, or an *Error, after which
 // the Reader must not be used.

@@ -18,7 +18,7 @@ func (r *Reader) nextJSON() (Record, error) {
 		if len(line) > 0 {
 			return r.jsonRecord(line)
 		}
-		r.blank++
+		r.skipped++
 	}
 }
 

@@ -126,7 +126,7 @@ func parseEpoch(whole, fraction string, format TimeFormat) (time.Time, error) {
 	unit, ok := epochUnits[format]
 	if !ok {
 		if unit, ok = epochUnitByDigits[len(whole)]; !ok {
-			return time.Time{}, errors.New("is a number whose unit is unclear; if it counts from 1970, pass --time-format unix, unix-ms, unix-us or unix-ns")
+			return time.Time{}, errors.New("is a number whose unit is unclear; if it counts from 1970, pass --time-format unix, unix-ms, unix-us or unix-ns, and if it is a spreadsheet's day number, save the column as dates")
 		}
 	}
 	count, err := strconv.ParseInt(whole, 10, 64)
