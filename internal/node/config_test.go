@@ -171,7 +171,8 @@ func TestMalformedFlagsAreFlagErrors(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	c := scenario{
 		file: "num.io.threads=8\nlog.retention.hour=1\nretention.ms=5\nlog.flush.interval.ms=5\nlog.roll.ms=5\nlog.roll.hours=1\n" +
-			"ssl.key.password=hunter2\nlistener.name.a.plain.sasl.jaas.config=hunter2\nMIIEvQIBhunter2ADANBgkq\nour.own=hunter2\nlog.dirs=a,b\nlog.dir=c",
+			"ssl.key.password=hunter2\nlistener.name.a.plain.sasl.jaas.config=hunter2\nMIIEvQIBhunter2ADANBgkq\nour.own=hunter2\nlog.dirs=a,b\nlog.dir=c\n" +
+			"listeners=PLAINTEXT://:1,C://:2\nlistener.security.protocol.map=C:PLAINTEXT\ncontroller.listener.names=D",
 		env: []string{
 			"KAFKA_HEAP_OPTS=-Xmx1G", "KAFKA_OPTS=x", "KAFKA_LOG4J_LOGGERS=x", "KAFKA_JMX_PORT=1", "KAFKA_SERVICE_HOST=x", "KAFKA_PORT_9092_TCP_ADDR=x",
 			"KAFKA_NUM_PARTITIONS=", "SILLAGE_DATADIR=x", "SILLAGE_NUM_PARTITIONS=2", "SILLAGE_SOMETHING_ELSE=x", "PATH=/bin",
@@ -186,6 +187,7 @@ func TestWarnings(t *testing.T) {
 		": a line that does not name a setting is ignored",
 		": unknown variable is ignored; did you mean KAFKA_NUM_PARTITIONS?",
 		": unknown variable is ignored; did you mean SILLAGE_DATA_DIR?",
+		"controller.listener.names: setting names none of the listeners, so all are served to clients",
 		"listener.name.a.plain.sasl.jaas.config: setting does not apply to this broker and is ignored",
 		"log.dir: setting is overridden by log.dirs",
 		"log.dirs: a broker has one data folder: only the first is used",

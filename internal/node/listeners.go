@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -45,6 +46,9 @@ func (c *Config) readListeners(in *inputs) error {
 	} else if len(binds) == 0 {
 		return list.wrongf("listeners has none for clients: all are in controller.listener.names")
 	}
+	if names := in.settings["controller.listener.names"]; names.value != "" && len(binds) > 1 && len(binds) == len(list.items()) {
+		c.warn(names, "setting names none of the listeners, so all are served to clients")
+	}
 	for _, entry := range advertised {
 		if _, found := findEndpoint(binds, entry.name); !found {
 			return advertisedList.wrongf("advertised.listeners has %s, but listeners does not", entry.name)
@@ -54,24 +58,14 @@ func (c *Config) readListeners(in *inputs) error {
 		}
 	}
 	if in.listen.rank > list.rank {
-		at, err := parseAddress(in.listen.value)
-		if err != nil {
-			return in.listen.wrong(err)
+		if binds, err = c.moveFirstListener(in, binds, advertised); err != nil {
+			return err
 		}
-		if list.given() && advertisedList.rank < in.listen.rank {
-			followPort(advertised, binds[0], at.port)
-		}
-		if len(binds) > 1 {
-			c.warn(input{name: "listeners", source: in.listen.source}, "only the first listener, %s, is served", binds[0].name)
-		}
-		binds, list = []endpoint{{binds[0].name, at}}, in.listen
+		list = in.listen
 	}
 	if in.advertise.rank > advertisedList.rank {
 		at, err := parseAddress(in.advertise.value)
-		if err == nil {
-			err = checkAdvertised(at)
-		}
-		if err != nil {
+		if err = cmp.Or(err, checkAdvertised(at)); err != nil {
 			return in.advertise.wrong(err)
 		}
 		advertised = slices.Insert(advertised, 0, endpoint{binds[0].name, at})
@@ -106,15 +100,26 @@ func impliedListeners(advertised []endpoint, from rank) []endpoint {
 	return []endpoint{{plaintext, loopback}}
 }
 
-// followPort keeps clients from being sent to the port that a listener has
-// left. An advertised port that was already another one belongs to a proxy or
-// a container's host, and stays.
-func followPort(advertised []endpoint, old endpoint, port uint16) {
-	for i, entry := range advertised {
-		if entry.name == old.name && entry.port == old.port {
-			advertised[i].port = port
+// moveFirstListener applies --listen, and returns the one listener that is left.
+func (c *Config) moveFirstListener(in *inputs, binds, advertised []endpoint) ([]endpoint, error) {
+	at, err := parseAddress(in.listen.value)
+	if err != nil {
+		return nil, in.listen.wrong(err)
+	}
+	first := binds[0]
+	if len(binds) > 1 {
+		c.warn(input{name: "listeners", source: in.listen.source}, "only the first listener, %s, is served", first.name)
+	}
+	// Clients must not be sent to the port that the listener has left. An advertised
+	// port that was already another one belongs to a proxy or a container's host, and stays.
+	if in.settings["listeners"].value != "" && in.settings["advertised.listeners"].rank < in.listen.rank {
+		for i, entry := range advertised {
+			if entry.name == first.name && entry.port == first.port {
+				advertised[i].port = at.port
+			}
 		}
 	}
+	return []endpoint{{first.name, at}}, nil
 }
 
 func checkAdvertised(at address) error {

@@ -1,6 +1,7 @@
 package serve_test
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func TestHealthRoutes(t *testing.T) {
@@ -50,5 +53,29 @@ func TestSignalsStopAQuietBroker(t *testing.T) {
 		if len(lines) != 2 || !strings.Contains(lines[1], "level=INFO msg=stopped") {
 			t.Errorf("want a ready line and a stopped line:\n%s", p.log())
 		}
+	}
+}
+
+func TestAFailedDiskWriteExitsWithOneAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	p := launchAfter(t, "ulimit -f 8192", anyPorts, "--data-dir", folder).awaitReady() // no file grows past 4 or 8 MiB, by the shell
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	client := connect(t, p.addr(), kgo.AllowAutoTopicCreation(), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	go func() {
+		<-p.exited
+		client.Close() // an idempotent producer would retry for ever
+	}()
+	acknowledged := int64(0)
+	for acknowledged < 100 && client.ProduceSync(ctx, &kgo.Record{Topic: "full", Value: make([]byte, 500_000)}).FirstErr() == nil {
+		acknowledged++
+	}
+	p.wantExit(1, folder, "file too large")
+
+	ends, err := admin(t, serve(t, anyPorts, "--data-dir", folder).addr()).ListEndOffsets(ctx, "full")
+	must(t, err)
+	if end, _ := ends.Lookup("full", 0); acknowledged == 0 || end.Offset < acknowledged {
+		t.Errorf("%d records were acknowledged, and the log ends at %d", acknowledged, end.Offset)
 	}
 }

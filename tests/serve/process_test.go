@@ -32,13 +32,19 @@ type process struct {
 
 func launch(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
+	return launchAfter(t, ":", env, args...)
+}
+
+// launchAfter runs a shell command, such as ulimit, in the process that becomes the broker.
+func launchAfter(t *testing.T, command string, env []string, args ...string) *process {
+	t.Helper()
 	binary, err := harness.Binary()
 	must(t, err)
 	p := &process{t: t, logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.logPath)
 	must(t, err)
 	defer func() { _ = log.Close() }()
-	p.cmd = harness.Command(context.Background(), binary, append([]string{"serve"}, args...)...)
+	p.cmd = harness.Command(context.Background(), "sh", append([]string{"-c", command + ` && exec "$0" serve "$@"`, binary}, args...)...)
 	p.cmd.Dir, p.cmd.Env, p.cmd.Stderr = t.TempDir(), append([]string{}, env...), log
 	must(t, p.cmd.Start())
 	go func() {
@@ -55,13 +61,17 @@ func launch(t *testing.T, env []string, args ...string) *process {
 // serve returns once the broker has printed its ready line.
 func serve(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
-	p := launch(t, env, args...)
+	return launch(t, env, args...).awaitReady()
+}
+
+func (p *process) awaitReady() *process {
+	p.t.Helper()
 	for deadline := time.After(patience); !readyLine.MatchString(p.log()); {
 		select {
 		case <-p.exited:
-			t.Fatalf("the broker ended (%v):\n%s", p.cmd.ProcessState, p.log())
+			p.t.Fatalf("the broker ended (%v):\n%s", p.cmd.ProcessState, p.log())
 		case <-deadline:
-			t.Fatalf("the broker is not ready:\n%s", p.log())
+			p.t.Fatalf("the broker is not ready:\n%s", p.log())
 		case <-time.After(2 * time.Millisecond):
 		}
 	}
