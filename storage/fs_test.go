@@ -88,7 +88,7 @@ func TestContentsFollowAModel(t *testing.T) {
 			got := bytes.Repeat([]byte{1}, 1+random.IntN(5000))
 			n, err := file.ReadAt(got, int64(offset))
 			want := model[min(offset, len(model)):min(offset+len(got), len(model))]
-			if !bytes.Equal(got[:n], want) || (err == io.EOF) != (n < len(got)) {
+			if !bytes.Equal(got[:n], want) || errors.Is(err, io.EOF) != (n < len(got)) {
 				t.Fatalf("step %d: read %d bytes with error %v, want %d others", step, n, err, len(want))
 			}
 			if size, err := file.Size(); err != nil || size != int64(len(model)) {
@@ -169,7 +169,7 @@ func TestDirect(t *testing.T) {
 		check(t, file.Sync())
 		got := storage.AlignedBuffer(len(data))
 		n, err := file.ReadAt(got, storage.BlockSize)
-		if err != io.EOF || !bytes.Equal(got[:n], data[storage.BlockSize:]) {
+		if !errors.Is(err, io.EOF) || !bytes.Equal(got[:n], data[storage.BlockSize:]) {
 			t.Fatalf("read %d bytes, %v", n, err)
 		}
 	})

@@ -117,7 +117,7 @@ func (f osFile) call(op string, syscall func(fd int) error) error {
 	}
 	var result error
 	err = raw.Control(func(fd uintptr) {
-		for result = unix.EINTR; result == unix.EINTR; {
+		for result = unix.EINTR; errors.Is(result, unix.EINTR); {
 			result = syscall(int(fd))
 		}
 	})
