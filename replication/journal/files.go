@@ -30,15 +30,15 @@ func (j *Journal) path(sequence uint64, suffix string) string {
 
 // fileWithRoom returns the file that takes the next frame.
 func (j *Journal) fileWithRoom(sizeBytes int, firstIndex uint64) (*file, error) {
-	sequence := uint64(1)
+	header := fileHeader{sequence: 1, firstIndex: firstIndex}
 	if len(j.files) > 0 {
 		active := j.files[len(j.files)-1]
 		if active.end == storage.BlockSize || active.end+int64(sizeBytes) <= j.options.FileBytes {
 			return active, nil
 		}
-		sequence = active.sequence + 1
+		header.sequence, header.previousEnd = active.sequence+1, uint64(active.end)
 	}
-	started, err := j.startFile(sequence, firstIndex)
+	started, err := j.startFile(header)
 	if err != nil {
 		return nil, fmt.Errorf("start a journal file in %s: %w", j.options.Dir, err)
 	}
@@ -50,8 +50,8 @@ func (j *Journal) fileWithRoom(sizeBytes int, firstIndex uint64) (*file, error) 
 
 // startFile prefers a spare: overwriting blocks that exist needs no file-system journal commit at each sync.
 // The file gets its name last, so every file with a live name has a synced header.
-func (j *Journal) startFile(sequence, firstIndex uint64) (*file, error) {
-	fsys, from := j.options.FS, j.path(sequence, spareSuffix)
+func (j *Journal) startFile(header fileHeader) (*file, error) {
+	fsys, from := j.options.FS, j.path(header.sequence, spareSuffix)
 	if n := len(j.spares); n > 0 {
 		from, j.spares = j.spares[n-1], j.spares[:n-1]
 	}
@@ -61,10 +61,8 @@ func (j *Journal) startFile(sequence, firstIndex uint64) (*file, error) {
 	}
 	var salt [8]byte
 	_, _ = rand.Read(salt[:]) // It never fails.
-	started := &file{
-		File: opened, path: j.path(sequence, liveSuffix), end: storage.BlockSize,
-		fileHeader: fileHeader{sequence: sequence, firstIndex: firstIndex, salt: binary.BigEndian.Uint64(salt[:])},
-	}
+	header.salt = binary.BigEndian.Uint64(salt[:])
+	started := &file{File: opened, fileHeader: header, path: j.path(header.sequence, liveSuffix), end: storage.BlockSize}
 	block := storage.AlignedBuffer(storage.BlockSize)
 	started.encode(block)
 	if _, err = opened.WriteAt(block, 0); err == nil {

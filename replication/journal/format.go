@@ -13,7 +13,7 @@ import (
 // A file is one header block followed by frames. A frame is one write and one
 // sync, padded to whole blocks so that no later write touches a synced sector.
 //
-//	header: magic(4) version(4) sequence(8) firstIndex(8) salt(8) crc(4)
+//	header: magic(4) version(4) sequence(8) firstIndex(8) salt(8) previousEnd(8) crc(4)
 //	frame:  salt(8) firstIndex(8) entries(4) bodyBytes(4) bodyCRC(4) crc(4) body
 //	entry:  term(8) type(1) dataBytes(4) data
 //
@@ -23,7 +23,7 @@ const (
 	fileMagic     = "SLJN"
 	formatVersion = 1
 
-	fileHeaderBytes  = 36
+	fileHeaderBytes  = 44
 	frameHeaderBytes = 32
 	entryHeaderBytes = 13
 )
@@ -46,11 +46,14 @@ func wholeBlocks(bytes int) int {
 
 type fileHeader struct {
 	sequence, firstIndex, salt uint64
+	// previousEnd is where the frames of the file before end. Indexes alone cannot show that its
+	// last frame is lost, when that frame replaced entries.
+	previousEnd uint64
 }
 
 func (h fileHeader) encode(block []byte) {
 	encoded := binary.BigEndian.AppendUint32(append(block[:0], fileMagic...), formatVersion)
-	for _, field := range []uint64{h.sequence, h.firstIndex, h.salt} {
+	for _, field := range []uint64{h.sequence, h.firstIndex, h.salt, h.previousEnd} {
 		encoded = binary.BigEndian.AppendUint64(encoded, field)
 	}
 	seal(encoded)
@@ -66,7 +69,8 @@ func decodeFileHeader(block []byte) (fileHeader, error) {
 	if !sealed(block[:fileHeaderBytes]) {
 		return fileHeader{}, fmt.Errorf("%w: its header fails its checksum", storage.ErrCorrupt)
 	}
-	return fileHeader{binary.BigEndian.Uint64(block[8:]), binary.BigEndian.Uint64(block[16:]), binary.BigEndian.Uint64(block[24:])}, nil
+	field := func(at int) uint64 { return binary.BigEndian.Uint64(block[at:]) }
+	return fileHeader{field(8), field(16), field(24), field(32)}, nil
 }
 
 func frameBytes(logs []*raft.Log) int {

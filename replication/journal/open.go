@@ -39,7 +39,7 @@ func (j *Journal) recover(checkpointIndex uint64) error {
 		}
 	}
 	if len(j.files) == 0 {
-		return nil
+		return j.options.FS.SyncDir(j.options.Dir) // A spare must not get its live name back once it is reused.
 	}
 	needed := 0
 	for i, f := range j.files {
@@ -47,7 +47,12 @@ func (j *Journal) recover(checkpointIndex uint64) error {
 			needed = i
 		}
 	}
-	for _, f := range j.files[needed:] {
+	for i, f := range j.files[needed:] {
+		if i > 0 {
+			if err := f.checkContinues(j.files[needed+i-1]); err != nil {
+				return err
+			}
+		}
 		if err := j.scan(f); err != nil {
 			return fmt.Errorf("journal file %s: %w", f.path, err)
 		}
@@ -84,11 +89,23 @@ func (j *Journal) openFile(path string) error {
 	return err
 }
 
+func (f *file) checkContinues(previous *file) error {
+	switch {
+	case f.sequence != previous.sequence+1:
+		return fmt.Errorf("%w: the journal file before %s is missing", storage.ErrCorrupt, f.path)
+	case f.previousEnd != uint64(previous.end):
+		return fmt.Errorf("%w: journal file %s is whole up to byte %d, and %d were synced", storage.ErrCorrupt, previous.path, previous.end, f.previousEnd)
+	}
+	return nil
+}
+
 // scan adds the frames of f, and checks that no write follows the first one that is not whole.
 func (j *Journal) scan(f *file) error {
 	if err := j.checkFollows(f.firstIndex); err != nil {
 		return err
 	}
+	// The header alone drops what its first frame was to replace: Trim relies on it.
+	j.dropFrom(f.firstIndex)
 	size, err := f.Size()
 	if err != nil {
 		return err
