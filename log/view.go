@@ -77,6 +77,9 @@ func (v *segmentView) find(notPast func(indexEntry) bool, wanted func(header pro
 	if err != nil {
 		return located{}, v.explain(err)
 	}
+	if entry.position < 0 || entry.position >= v.sizeBytes {
+		return located{}, v.badIndex(entry)
+	}
 	buffer := scanBuffers.Get().(*scanBuffer)
 	defer scanBuffers.Put(buffer)
 	var window []byte
@@ -92,6 +95,9 @@ func (v *segmentView) find(notPast func(indexEntry) bool, wanted func(header pro
 			position+int64(header.Size()) > v.sizeBytes || header.BaseOffset() < entry.offset || header.LastOffset() >= v.end {
 			return located{}, fmt.Errorf("%w: %s has no batch at byte %d", storage.ErrCorrupt, v.file.path, position)
 		}
+		if position == entry.position && position > 0 && header.BaseOffset() != entry.offset {
+			return located{}, v.badIndex(entry)
+		}
 		if wanted(header, position) {
 			return located{position, int64(header.Size()), header.LastOffset()}, nil
 		}
@@ -99,4 +105,9 @@ func (v *segmentView) find(notPast func(indexEntry) bool, wanted func(header pro
 		window = window[min(header.Size(), len(window)):]
 	}
 	return located{position: v.sizeBytes, lastOffset: v.end - 1}, nil
+}
+
+// badIndex reports an entry that would make a reader skip records.
+func (v *segmentView) badIndex(entry indexEntry) error {
+	return fmt.Errorf("%w: the index of %s has offset %d at byte %d, where it is not", storage.ErrCorrupt, v.file.path, entry.offset, entry.position)
 }
