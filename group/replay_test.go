@@ -175,7 +175,7 @@ func durableState(g *classicGroup) string {
 	for _, id := range sortedKeys(g.byID) {
 		m := g.byID[id]
 		text += fmt.Sprintln(m.id, m == g.leader, orEmpty(m.instanceID), m.clientID, m.clientHost,
-			m.sessionTimeout, m.rebalanceTimeout, m.metadata(g.protocol), m.assignment)
+			m.sessionTimeout, m.rebalanceTimeout, string(m.metadata(g.protocol)), string(m.assignment))
 	}
 	return text
 }
