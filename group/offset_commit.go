@@ -137,7 +137,7 @@ func (c *Coordinator) offsetValue(req *kmsg.OffsetCommitRequest, w *offsetWrite)
 	value := kmsg.OffsetCommitValue{
 		Version:         offsetVersion,
 		Offset:          w.partition.Offset,
-		LeaderEpoch:     max(w.partition.LeaderEpoch, -1),
+		LeaderEpoch:     w.partition.LeaderEpoch,
 		Metadata:        orEmpty(w.partition.Metadata),
 		CommitTimestamp: c.now.UnixMilli(),
 		TopicID:         w.topic.ID,

@@ -54,6 +54,7 @@ func (s *Server) findCoordinator(ctx context.Context, from caller, req *kmsg.Fin
 		}
 		if id, endpoint, ok := groupCoordinator(view, key, from.listener); ok {
 			found[i].NodeID, found[i].Host, found[i].Port = id, endpoint.Host, endpoint.Port
+			found[i].ErrorMessage = new("") // as Kafka, which sends no null here
 		} else {
 			found[i].ErrorCode = kerr.CoordinatorNotAvailable.Code
 		}
@@ -76,8 +77,8 @@ func (s *Server) prepareCoordinators(ctx context.Context, req *kmsg.FindCoordina
 		}
 		return nil
 	case req.CoordinatorType == transactionKeyType:
-		// Not a retriable error, so that a transactional producer fails at once and says why.
-		return protocol.Errorf(kerr.UnsupportedVersion, "This broker does not support transactions.")
+		// librdkafka retries any other code until it times out, and never shows the message.
+		return protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "This broker does not support transactions.")
 	case req.CoordinatorType == shareKeyType && req.Version >= shareKeyVersion:
 		return protocol.Errorf(kerr.UnsupportedVersion, "This broker does not support share groups.")
 	}
