@@ -110,6 +110,8 @@ func (j *Journal) scan(f *file) error {
 	if err != nil {
 		return err
 	}
+	// Where Direct is refused, the page cache may still show a write whose sync failed.
+	f.DropCache(0, size)
 	in := scanner{file: f, sizeBytes: size / storage.BlockSize * storage.BlockSize}
 	torn := false
 	for position := f.end; position < in.sizeBytes; {

@@ -98,7 +98,7 @@ func (f *FS) CutPowerAt(number int) {
 }
 
 // FailOnce fails the next operation that matches with syscall.EIO. As on Linux, a failed Sync
-// leaves the writes that it covered readable, and no later Sync makes them durable.
+// loses the writes that it covered for good, though they stay readable unless the file is Direct.
 // The match must not call the file system.
 func (f *FS) FailOnce(match func(Op) bool) {
 	f.mu.Lock()

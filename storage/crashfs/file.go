@@ -109,6 +109,9 @@ func (f *file) Sync() error {
 		f.fsys.mu.Lock()
 		defer f.fsys.mu.Unlock()
 		f.node.unsyncedData = nil
+		if f.direct { // There is no cache to keep showing what the disk lost.
+			f.node.data = f.node.durableData.clone()
+		}
 	}
 	return err
 }
