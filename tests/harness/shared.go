@@ -12,7 +12,7 @@ import (
 // that is already running, as HOST:PORT.
 const BrokerVariable = "SILLAGE_TEST_BROKER"
 
-const logTailLines = 60
+const logTailLines = 20
 
 // Shared is one broker for all the tests of a package:
 //

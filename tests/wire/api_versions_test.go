@@ -65,7 +65,7 @@ func apiVersionsRequest(version int16) *kmsg.ApiVersionsRequest {
 
 func apiVersions(t *testing.T) *kmsg.ApiVersionsResponse {
 	t.Helper()
-	return call[*kmsg.ApiVersionsResponse](t, shared.Addr(t), apiVersionsRequest(0))
+	return call[*kmsg.ApiVersionsResponse](t, seed(t), apiVersionsRequest(0))
 }
 
 func rangesIn(response *kmsg.ApiVersionsResponse) map[kmsg.Key]versionRange {
@@ -84,7 +84,7 @@ func (c *conn) wantUsable(t *testing.T) {
 
 func TestApiVersionsAdvertisesKafkasRanges(t *testing.T) {
 	eachVersion(t, kmsg.ApiVersions, func(t *testing.T, version int16) {
-		response := call[*kmsg.ApiVersionsResponse](t, shared.Addr(t), apiVersionsRequest(version))
+		response := call[*kmsg.ApiVersionsResponse](t, seed(t), apiVersionsRequest(version))
 		mustSucceed(t, "ApiVersions", response.ErrorCode)
 		ranges := rangesIn(response)
 		equal(t, "entries, one for each API", len(response.ApiKeys), len(ranges))
@@ -105,7 +105,7 @@ func TestApiVersionsAdvertisesKafkasRanges(t *testing.T) {
 
 func TestApiVersionsFromTheFutureGetsAVersionZeroAnswer(t *testing.T) {
 	t.Parallel()
-	c := dial(t, shared.Addr(t))
+	c := dial(t, seed(t))
 	for _, version := range []int16{newest(kmsg.ApiVersions) + 1, 99} {
 		request := send[*kmsg.ApiVersionsResponse](t, c, apiVersionsRequest(version))
 		request.request.SetVersion(0)
@@ -132,7 +132,7 @@ func TestApiVersionsChecksTheClientsName(t *testing.T) {
 	} {
 		request := apiVersionsRequest(3)
 		request.ClientSoftwareName, request.ClientSoftwareVersion = c.name, c.version
-		wantCode(t, c.name+"/"+c.version, call[*kmsg.ApiVersionsResponse](t, shared.Addr(t), request).ErrorCode, c.want)
+		wantCode(t, c.name+"/"+c.version, call[*kmsg.ApiVersionsResponse](t, seed(t), request).ErrorCode, c.want)
 	}
 }
 
@@ -169,7 +169,7 @@ func TestVersionsThatAreNotServedCloseTheConnection(t *testing.T) {
 				if slices.Contains(served, version) {
 					continue
 				}
-				c, request := dial(t, shared.Addr(t)), key.Request()
+				c, request := dial(t, seed(t)), key.Request()
 				request.SetVersion(max(version, 0))
 				frame := c.frame(request)
 				binary.BigEndian.PutUint16(frame[6:], uint16(version))

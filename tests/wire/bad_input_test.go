@@ -3,7 +3,10 @@ package wire
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math"
+	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -39,7 +42,7 @@ func TestMalformedFramesCloseTheConnection(t *testing.T) {
 	t.Parallel()
 	plain, flexible := metadataRequest(1), metadataRequest(12)
 	hugeVarint := binary.AppendUvarint(nil, math.MaxInt32)
-	bystander := dial(t, shared.Addr(t))
+	bystander := dial(t, seed(t))
 	for name, data := range map[string][]byte{
 		"a negative length":            int32Bytes(-1),
 		"a length of zero":             int32Bytes(0),
@@ -63,7 +66,7 @@ func TestMalformedFramesCloseTheConnection(t *testing.T) {
 		"a tag beyond the frame":       withBody(flexible, []byte{1, 0, 0}, []byte{1, 50, 100}),
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := dial(t, shared.Addr(t))
+			c := dial(t, seed(t))
 			c.write(t, data)
 			c.wantClosed(t)
 			bystander.wantUsable(t)
@@ -81,7 +84,7 @@ func TestEveryAPIRefusesABodyCutShort(t *testing.T) {
 			if len(body) == 0 {
 				continue
 			}
-			c := dial(t, shared.Addr(t))
+			c := dial(t, seed(t))
 			c.write(t, withBody(request, body[:len(body)-1]))
 			t.Run(key.Name()+" v"+show(version), c.wantClosed)
 		}
@@ -101,7 +104,7 @@ func TestEveryAPIAnswersARequestThatNamesNothing(t *testing.T) {
 				if fetch, ok := request.(*kmsg.OffsetFetchRequest); ok {
 					fetch.Topics, fetch.Groups = []kmsg.OffsetFetchRequestTopic{}, []kmsg.OffsetFetchRequestGroup{{}}
 				}
-				c := dial(t, shared.Addr(t))
+				c := dial(t, seed(t))
 				send[kmsg.Response](t, c, request).await(t)
 				c.wantUsable(t)
 			}
@@ -121,7 +124,7 @@ func TestHarmlessOdditiesAreAccepted(t *testing.T) {
 		"a tag in the header":  func(f []byte) []byte { return slices.Replace(f, headerEnd, headerEnd+1, unknownTag...) },
 		"a tag in the body":    func(f []byte) []byte { return append(f[:len(f)-1], unknownTag...) },
 	} {
-		c := dial(t, shared.Addr(t))
+		c := dial(t, seed(t))
 		response := sendEdited[*kmsg.MetadataResponse](t, c, metadataRequest(12, p.topic), edit).await(t)
 		equal(t, name, topicNames(response), []string{p.topic})
 		c.wantUsable(t)
@@ -130,7 +133,7 @@ func TestHarmlessOdditiesAreAccepted(t *testing.T) {
 
 func TestCorrelationIDsAreOnlyEchoed(t *testing.T) {
 	t.Parallel()
-	c := dial(t, shared.Addr(t))
+	c := dial(t, seed(t))
 	for _, before := range []int32{-1, -1, -2, math.MaxInt32 - 1, math.MinInt32} {
 		c.lastID = before
 		c.wantUsable(t)
@@ -198,25 +201,69 @@ func TestStalledClientsHoldNobodyUp(t *testing.T) {
 	equal(t, "batches in the stalled answer", len(parseBatches(t, only(t, fetchedIn(t, unread[0].await(t))).RecordBatches)), 4)
 }
 
+// inflatingTo makes a small batch of one record with a value of so many MiB.
+// Gzip members may follow each other, so the value is never held here.
+func inflatingTo(mebibytes int) batch {
+	gzip, size := codecs["gzip"], int64(mebibytes)<<20
+	upToValue := binary.AppendVarint([]byte{0, 0, 0, 1}, size) // attributes, two deltas and a null key
+	noHeaders := []byte{0}
+	length := binary.AppendVarint(nil, int64(len(upToValue))+size+int64(len(noHeaders)))
+	return values("").with(func(b *batch) {
+		b.Attributes = gzip.id
+		b.Records = slices.Concat(gzip.compress(append(length, upToValue...)),
+			bytes.Repeat(gzip.compress(make([]byte, 1<<20)), mebibytes), gzip.compress(noHeaders))
+	})
+}
+
 func TestABatchThatInflatesFar(t *testing.T) {
 	t.Parallel()
-	const megabytes = 200
-	// Gzip members may follow each other, so the records are never held at once.
-	gzip := codecs["gzip"]
-	zeros := gzip.compress(make([]byte, 1<<20))
-	bomb := values("x").with(func(b *batch) {
-		b.Attributes, b.NumRecords, b.LastOffsetDelta, b.Records = gzip.id, 1, 0, nil
-		fields := binary.AppendVarint([]byte{0, 0, 0, 1}, megabytes<<20) // up to the value's length; the key is null
-		b.Records = slices.Concat(
-			gzip.compress(append(binary.AppendVarint(nil, int64(len(fields))+megabytes<<20+1), fields...)),
-			bytes.Repeat(zeros, megabytes),
-			gzip.compress([]byte{0})) // no headers
-	})
 	p := newPartition(t)
-	var want *kerr.Error
-	if inflationIsBound.applies(t) {
-		want = kerr.MessageTooLarge
+	wantCode(t, "65 MiB", p.produce(t, inflatingTo(65)).ErrorCode, inflationIsBound.choose(t, kerr.MessageTooLarge, nil))
+	wantCode(t, "63 MiB", p.produce(t, inflatingTo(63)).ErrorCode, nil)
+}
+
+func TestALargeRequestThatIsNoProduce(t *testing.T) {
+	t.Parallel()
+	c := dial(t, seed(t))
+	request := metadataRequest(12)
+	frame := resized(append(c.frame(request), make([]byte, 8<<20)...))
+	if requestsAreBound.applies(t) {
+		c.write(t, frame[:headerEnd])
+		c.wantClosed(t)
+		return
 	}
-	wantCode(t, "produce", p.produce(t, bomb).ErrorCode, want)
-	p.append(t, values("next"))
+	c.write(t, frame)
+	pending[*kmsg.MetadataResponse]{c, request, c.lastID}.await(t)
+}
+
+func TestBadInputTakesBoundedMemory(t *testing.T) {
+	t.Parallel()
+	if !inflationIsBound.applies(t) || runtime.GOOS != "linux" {
+		t.Skip("this measures Sillage's process, through /proc")
+	}
+	broker, p := useOwnBroker(t, nil), newPartition(t)
+	bomb := p.produceRequest(9, inflatingTo(500).bytes())
+	var bombs []pending[*kmsg.ProduceResponse]
+	for range 8 {
+		bombs = append(bombs, send[*kmsg.ProduceResponse](t, dial(t, p.leader), bomb))
+	}
+	for range 50 {
+		dial(t, p.leader).write(t, slices.Concat(int32Bytes(maxRequestBytes), frameOf(bomb)[4:1000]))
+		dial(t, p.leader).write(t, withBody(metadataRequest(1), int32Bytes(math.MaxInt32)))
+	}
+	p.append(t, values("meanwhile").compressed(codecs["gzip"]))
+	for _, sent := range bombs {
+		wantRefused(t, onlyProduced(t, sent.await(t)), kerr.MessageTooLarge)
+	}
+
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", broker.PID()))
+	must(t, err)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int
+	_, err = fmt.Sscan(peak, &kibibytes)
+	must(t, err)
+	t.Logf("peak resident memory: %d MiB", kibibytes>>10)
+	if kibibytes > 400<<10 {
+		t.Error("that is over 400 MiB")
+	}
 }

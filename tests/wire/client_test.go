@@ -15,7 +15,7 @@ import (
 func newClient(t *testing.T, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(shared.Addr(t)), kgo.MetadataMinAge(10 * time.Millisecond), kgo.FetchMaxWait(100 * time.Millisecond),
+		kgo.SeedBrokers(seed(t)), kgo.MetadataMinAge(10 * time.Millisecond), kgo.FetchMaxWait(100 * time.Millisecond),
 	}, options...)...)
 	must(t, err)
 	t.Cleanup(client.Close)

@@ -54,7 +54,7 @@ func metadataRequest(version int16, topics ...string) *kmsg.MetadataRequest {
 
 func metadata(t *testing.T, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	t.Helper()
-	return call[*kmsg.MetadataResponse](t, shared.Addr(t), request)
+	return call[*kmsg.MetadataResponse](t, seed(t), request)
 }
 
 func describeTopic(t *testing.T, name string) kmsg.MetadataResponseTopic {
@@ -109,7 +109,7 @@ func createRequest(version int16, specs ...kmsg.CreateTopicsRequestTopic) *kmsg.
 // createTopics sends the request, and deletes what it made when the test ends.
 func createTopics(t *testing.T, request *kmsg.CreateTopicsRequest) []kmsg.CreateTopicsResponseTopic {
 	t.Helper()
-	results := call[*kmsg.CreateTopicsResponse](t, shared.Addr(t), request).Topics
+	results := call[*kmsg.CreateTopicsResponse](t, seed(t), request).Topics
 	for _, result := range results {
 		if result.ErrorCode == 0 && !request.ValidateOnly {
 			deleteAfterTest(t, result.Topic)
@@ -128,7 +128,7 @@ func deleteTopics(t *testing.T, version int16, names ...string) []kmsg.DeleteTop
 	for _, name := range names {
 		request.Topics = append(request.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}
-	return call[*kmsg.DeleteTopicsResponse](t, shared.Addr(t), request).Topics
+	return call[*kmsg.DeleteTopicsResponse](t, seed(t), request).Topics
 }
 
 // newTopic creates a topic, and returns its partitions once they can be used.

@@ -52,17 +52,6 @@ func TestFindCoordinatorRefusesAnUnknownKeyType(t *testing.T) {
 	}
 }
 
-func TestFindCoordinatorForATransaction(t *testing.T) {
-	t.Parallel()
-	var want *kerr.Error
-	if noTransactions.applies(t) {
-		want = kerr.TransactionalIDAuthorizationFailed
-	}
-	eventually(t, "the coordinator", codeName(codeOf(want)), func() string {
-		return codeName(only(t, findCoordinators(t, 4, transactionKey, "id")).ErrorCode)
-	})
-}
-
 func TestTheOffsetsTopicIsInternal(t *testing.T) {
 	t.Parallel()
 	g := newGroup(t)

@@ -1,10 +1,18 @@
 package wire
 
 import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 // A difference is a place where Sillage means to answer otherwise than Kafka.
@@ -12,21 +20,114 @@ import (
 type difference string
 
 const (
-	noTransactions   difference = "Transactions"
-	onlyListedAPIs   difference = "Other APIs"
-	strictBatches    difference = "Malformed batches"
-	inflationIsBound difference = "Inflated batches"
+	noTransactions     difference = "Transactions"
+	onlyListedAPIs     difference = "Other APIs"
+	fewerResourceTypes difference = "Config resources"
+	strictBatches      difference = "Malformed batches"
+	inflationIsBound   difference = "Inflated batches"
+	requestsAreBound   difference = "Large requests"
+	morePartitions     difference = "Partitions per topic"
+	fixedOffsetsTopic  difference = "Growing the offsets topic"
+	noReplicaFetch     difference = "Fetching as a replica"
 )
 
-// applies reports whether the test must expect Sillage's answer. Kafka is known
-// by an API that only its own brokers send to each other.
+// isKafka knows Kafka by an API that only its own brokers send to each other.
+func isKafka(t *testing.T) bool {
+	t.Helper()
+	_, ok := rangesIn(apiVersions(t))[kmsg.InitializeShareGroupState]
+	return ok
+}
+
+// applies reports whether the test must expect Sillage's answer. It fails the
+// test if the difference is not documented.
 func (d difference) applies(t *testing.T) bool {
 	t.Helper()
-	isKafka := slices.ContainsFunc(apiVersions(t).ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool {
-		return api.ApiKey == kmsg.InitializeShareGroupState.Int16()
-	})
-	if !isKafka {
-		t.Logf("intended difference from Kafka: %s", d)
+	if !strings.Contains(compatibilityPage(t), "\n| "+string(d)+" |") {
+		t.Errorf("docs/compatibility.md has no row for %q", d)
 	}
-	return !isKafka
+	return !isKafka(t)
+}
+
+func (d difference) choose(t *testing.T, sillage, kafka *kerr.Error) *kerr.Error {
+	t.Helper()
+	if d.applies(t) {
+		return sillage
+	}
+	return kafka
+}
+
+func compatibilityPage(t *testing.T) string {
+	t.Helper()
+	root, err := harness.ModuleRoot()
+	must(t, err)
+	page, err := os.ReadFile(filepath.Join(root, "docs", "compatibility.md"))
+	must(t, err)
+	return string(page)
+}
+
+func TestTheDocumentedAPIsAreTheAdvertisedOnes(t *testing.T) {
+	t.Parallel()
+	want := "| API | Key | Versions |\n|---|---|---|\n"
+	for _, key := range slices.Sorted(maps.Keys(advertised)) {
+		versions := show(advertised[key].min)
+		if newest(key) != advertised[key].min {
+			versions += " to " + show(newest(key))
+		}
+		want += fmt.Sprintf("| %s | %d | %s |\n", strings.Replace(key.Name(), "ID", "Id", 1), key, versions)
+	}
+	if !strings.Contains(compatibilityPage(t), want+"\n") {
+		t.Errorf("docs/compatibility.md should have this table:\n%s", want)
+	}
+}
+
+func TestTransactionalProducersAreToldAtOnce(t *testing.T) {
+	t.Parallel()
+	id, want := uniqueName(t), noTransactions.choose(t, kerr.UnsupportedVersion, nil)
+	coordinator := seed(t)
+	eventually(t, "find the coordinator", codeName(codeOf(want)), func() string {
+		found := only(t, findCoordinators(t, 4, transactionKey, id))
+		if found.ErrorCode == 0 {
+			coordinator = hostPort(found.Host, found.Port)
+		}
+		return codeName(found.ErrorCode)
+	})
+	request := initRequest(4)
+	request.TransactionalID = &id
+	eventually(t, "get a producer id", codeName(codeOf(want)), func() string {
+		return codeName(initProducer(t, coordinator, request).ErrorCode)
+	})
+}
+
+func TestConfigsOfOtherResources(t *testing.T) {
+	t.Parallel()
+	for _, r := range []resource{
+		{kmsg.ConfigResourceTypeBrokerLogger, show(brokerIDs(t)[0])},
+		{kmsg.ConfigResourceTypeClientMetrics, "subscription"},
+		{kmsg.ConfigResourceTypeGroupConfig, "group"},
+	} {
+		wantCode(t, r.kind.String(), r.describeWith(t, r.describeRequest(4)).ErrorCode, fewerResourceTypes.choose(t, kerr.InvalidRequest, nil))
+	}
+}
+
+func TestTheMostPartitionsThatATopicStartsWith(t *testing.T) {
+	t.Parallel()
+	for count, sillage := range map[int32]*kerr.Error{10_001: nil, 100_001: kerr.InvalidPartitions, 2_000_000_000: kerr.InvalidPartitions} {
+		request := createRequest(7, topicSpec(t, count))
+		request.ValidateOnly = true
+		wantCode(t, show(count), only(t, createTopics(t, request)).ErrorCode, morePartitions.choose(t, sillage, kerr.PolicyViolation))
+	}
+}
+
+func TestGrowingTheOffsetsTopic(t *testing.T) {
+	t.Parallel()
+	newGroup(t)
+	wantCode(t, "validating", grow(t, 3, true, growth(offsetsTopic, 100)).ErrorCode, fixedOffsetsTopic.choose(t, kerr.InvalidRequest, nil))
+}
+
+func TestFetchingAsAReplica(t *testing.T) {
+	t.Parallel()
+	p := newPartition(t)
+	request := fetchRequest(12, p.at(0))
+	request.ReplicaID = 999
+	wantCode(t, "fetch", p.fetchWith(t, request).ErrorCode, noReplicaFetch.choose(t, nil, kerr.NotLeaderForPartition))
 }

@@ -64,10 +64,7 @@ func (s *session) want(t *testing.T, what string, request *kmsg.FetchRequest, wa
 }
 
 func TestFetchSessionSendsOnlyChanges(t *testing.T) {
-	eachVersion(t, kmsg.Fetch, func(t *testing.T, version int16) {
-		if version < firstSessionVersion {
-			return
-		}
+	eachVersionFrom(t, kmsg.Fetch, firstSessionVersion, func(t *testing.T, version int16) {
 		ps := newNeighbours(t, 3)
 		a, b, c := ps[0], ps[1], ps[2]
 		s := openSession(t, version, a, b)

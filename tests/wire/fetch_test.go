@@ -111,6 +111,41 @@ func (p partition) epochAnswers() map[int32]*kerr.Error {
 	return answers
 }
 
+func TestFetchTellsAClientWhereItsLogDiverges(t *testing.T) {
+	t.Parallel()
+	p := newPartition(t)
+	p.append(t, values("a", "b"))
+	after := func(offset int64, epoch int32) fetched {
+		request := longPoll(12, p.at(offset))
+		request.Topics[0].Partitions[0].LastFetchedEpoch = epoch
+		return p.fetchWith(t, request)
+	}
+	equal(t, "the same history", valuesIn(t, after(1, p.epoch).RecordBatches), "a b")
+	diverged := after(5, p.epoch)
+	wantCode(t, "a longer history", diverged.ErrorCode, nil)
+	equal(t, "where it diverges", diverged.DivergingEpoch, kmsg.FetchResponseTopicPartitionDivergingEpoch{Epoch: p.epoch, EndOffset: 2})
+	equal(t, "records", diverged.RecordBatches, []byte{})
+	wantCode(t, "an epoch from the future", after(1, p.epoch+1).ErrorCode, kerr.OffsetOutOfRange)
+}
+
+func TestFetchOfAPartitionNamedTwice(t *testing.T) {
+	t.Parallel()
+	p := newPartition(t)
+	p.append(t, values("a"), values("b"))
+	equal(t, "the later offset counts", valuesIn(t, p.fetchWith(t, fetchRequest(12, p.at(0), p.at(1))).RecordBatches), "b")
+}
+
+func TestFetchWithARackThatNoBrokerHas(t *testing.T) {
+	t.Parallel()
+	p := newPartition(t)
+	p.append(t, values("a"))
+	request := fetchRequest(11, p.at(0))
+	request.Rack = "elsewhere"
+	result := p.fetchWith(t, request)
+	equal(t, "preferred replica", result.PreferredReadReplica, -1)
+	equal(t, "values", valuesIn(t, result.RecordBatches), "a")
+}
+
 func TestFetchHonoursSizeLimits(t *testing.T) {
 	t.Parallel()
 	ps := newNeighbours(t, 3)

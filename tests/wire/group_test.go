@@ -26,7 +26,7 @@ type group struct {
 func findCoordinators(t *testing.T, version int16, keyType int8, keys ...string) []kmsg.FindCoordinatorResponseCoordinator {
 	t.Helper()
 	request := &kmsg.FindCoordinatorRequest{Version: version, CoordinatorType: keyType, CoordinatorKey: keys[0], CoordinatorKeys: keys}
-	r := call[*kmsg.FindCoordinatorResponse](t, shared.Addr(t), request)
+	r := call[*kmsg.FindCoordinatorResponse](t, seed(t), request)
 	if version >= 4 {
 		return r.Coordinators
 	}

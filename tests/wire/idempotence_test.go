@@ -25,7 +25,7 @@ func initProducer(t *testing.T, addr string, request *kmsg.InitProducerIDRequest
 
 func newProducerID(t *testing.T) int64 {
 	t.Helper()
-	response := initProducer(t, shared.Addr(t), initRequest(newest(kmsg.InitProducerID)))
+	response := initProducer(t, seed(t), initRequest(newest(kmsg.InitProducerID)))
 	mustSucceed(t, "get a producer id", response.ErrorCode)
 	return response.ProducerID
 }
@@ -66,7 +66,7 @@ func TestInitProducerIDRefusesBadRequests(t *testing.T) {
 	} {
 		request := initRequest(4)
 		edit(request)
-		response := initProducer(t, shared.Addr(t), request)
+		response := initProducer(t, seed(t), request)
 		wantCode(t, name, response.ErrorCode, kerr.InvalidRequest)
 		equal(t, name+": producer id", response.ProducerID, -1)
 	}

@@ -4,9 +4,12 @@ import (
 	"crypto/rand"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"reflect"
 	"regexp"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -36,10 +39,46 @@ func TestMain(m *testing.M) {
 	os.Exit(shared.Run(m))
 }
 
+// ownBrokers holds the address for each top-level test that called useOwnBroker.
+var ownBrokers sync.Map
+
+// seed returns the address of the broker under test.
+func seed(t *testing.T) string {
+	t.Helper()
+	top, _, _ := strings.Cut(t.Name(), "/")
+	if addr, ok := ownBrokers.Load(top); ok {
+		return addr.(string)
+	}
+	return shared.Addr(t)
+}
+
+// useOwnBroker gives a top-level test and its subtests a broker of the same kind
+// as the shared one, with other settings.
+func useOwnBroker(t *testing.T, settings map[string]string) *harness.Broker {
+	t.Helper()
+	start, options := harness.Start, harness.Options{Settings: harness.WireSettings()}
+	if isKafka(t) {
+		start = harness.StartKafka
+	}
+	maps.Copy(options.Settings, settings)
+	broker, err := start(options)
+	must(t, err)
+	ownBrokers.Store(t.Name(), broker.Addr)
+	t.Cleanup(func() {
+		ownBrokers.Delete(t.Name())
+		must(t, broker.Close())
+	})
+	return broker
+}
+
 // eachVersion runs a parallel subtest for every version of an API that is served.
 func eachVersion(t *testing.T, key kmsg.Key, test func(t *testing.T, version int16)) {
+	eachVersionFrom(t, key, versionsOf(key)[0], test)
+}
+
+func eachVersionFrom(t *testing.T, key kmsg.Key, first int16, test func(t *testing.T, version int16)) {
 	t.Parallel()
-	for _, version := range versionsOf(key) {
+	for version := first; version <= newest(key); version++ {
 		t.Run(fmt.Sprintf("v%d", version), func(t *testing.T) {
 			t.Parallel()
 			test(t, version)

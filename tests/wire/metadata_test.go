@@ -174,7 +174,7 @@ func TestMetadataRefusesInvalidNames(t *testing.T) {
 func TestDescribeClusterAgreesWithMetadata(t *testing.T) {
 	eachVersion(t, kmsg.DescribeCluster, func(t *testing.T, version int16) {
 		request := &kmsg.DescribeClusterRequest{Version: version, EndpointType: 1, IncludeFencedBrokers: true}
-		response := call[*kmsg.DescribeClusterResponse](t, shared.Addr(t), request)
+		response := call[*kmsg.DescribeClusterResponse](t, seed(t), request)
 		mustSucceed(t, "describe the cluster", response.ErrorCode)
 		equal(t, "cluster id", &response.ClusterID, metadata(t, metadataRequest(2)).ClusterID)
 		equal(t, "endpoint type", response.EndpointType, 1)
@@ -189,7 +189,7 @@ func TestDescribeClusterAgreesWithMetadata(t *testing.T) {
 		equal(t, "the controller is a broker", addrs[response.ControllerID] != "", true)
 
 		request.IncludeClusterAuthorizedOperations = true
-		response = call[*kmsg.DescribeClusterResponse](t, shared.Addr(t), request)
+		response = call[*kmsg.DescribeClusterResponse](t, seed(t), request)
 		equal(t, "operations", response.ClusterAuthorizedOperations, clusterOperations)
 	})
 }
@@ -197,7 +197,7 @@ func TestDescribeClusterAgreesWithMetadata(t *testing.T) {
 func TestDescribeClusterRefusesOtherEndpointTypes(t *testing.T) {
 	t.Parallel()
 	for endpoint, want := range map[int8]*kerr.Error{0: kerr.UnsupportedEndpointType, 2: kerr.MismatchedEndpointType, 9: kerr.UnsupportedEndpointType} {
-		response := call[*kmsg.DescribeClusterResponse](t, shared.Addr(t), &kmsg.DescribeClusterRequest{Version: 1, EndpointType: endpoint})
+		response := call[*kmsg.DescribeClusterResponse](t, seed(t), &kmsg.DescribeClusterRequest{Version: 1, EndpointType: endpoint})
 		wantCode(t, "endpoint type "+show(endpoint), response.ErrorCode, want)
 		wantMessage(t, response.ErrorMessage)
 	}

@@ -109,10 +109,8 @@ func TestProduceRefusesMalformedRecordsThatKafkaMishandles(t *testing.T) {
 		kafka *kerr.Error
 	}
 	three, long := values("a", "b", "c"), values(strings.Repeat("compress me ", 100))
-	disordered := batchOf(record{Offset: 0}, record{Offset: 5}, record{Offset: 2})
 	cases := map[string]mishandled{
-		"unknown codec":       {three.with(func(b *batch) { b.Attributes = 5 }), kerr.UnknownServerError},
-		"wrong offset deltas": {disordered, nil},
+		"unknown codec": {three.with(func(b *batch) { b.Attributes = 5 }), kerr.UnknownServerError},
 	}
 	for name, c := range codecs {
 		overlong := three.with(func(b *batch) { b.Records[0] += 2 }).compressed(c)
@@ -121,18 +119,35 @@ func TestProduceRefusesMalformedRecordsThatKafkaMishandles(t *testing.T) {
 			continue
 		}
 		cases[name+", wrong record length"] = mishandled{overlong, nil}
-		cases[name+", wrong offset deltas"] = mishandled{disordered.compressed(c), kerr.UnknownServerError}
 		cases[name+", garbage"] = mishandled{long.compressed(c).with(func(b *batch) { b.Records = []byte(" this is not compressed at all") }), kerr.UnknownServerError}
 		cases[name+", cut short"] = mishandled{long.compressed(c).with(func(b *batch) { b.Records = b.Records[:len(b.Records)/2] }), kerr.UnknownServerError}
 	}
-	p, strict := newPartition(t, "retention.ms=-1"), strictBatches.applies(t)
+	p := newPartition(t)
 	for name, c := range cases {
-		want := c.kafka
-		if strict {
-			want = kerr.InvalidRecord
-		}
-		wantCode(t, name, p.produce(t, c.batch).ErrorCode, want)
+		wantCode(t, name, p.produce(t, c.batch).ErrorCode, strictBatches.choose(t, kerr.InvalidRecord, c.kafka))
 	}
+}
+
+func TestProduceOfWrongOffsetDeltas(t *testing.T) {
+	t.Parallel()
+	eachCase(t, codecs, func(t *testing.T, c codec) {
+		p, want := newPartition(t), []int64{0, 1, 2}
+		result := p.produce(t, batchOf(record{Timestamp: recent}, record{Offset: 5, Timestamp: recent}, record{Offset: 2, Timestamp: recent}).compressed(c))
+		var wantErr *kerr.Error
+		switch {
+		case strictBatches.applies(t):
+		case c.id == uncompressed.id:
+			want = []int64{0, 5, 2}
+		default:
+			want, wantErr = nil, kerr.UnknownServerError
+		}
+		wantCode(t, "produce", result.ErrorCode, wantErr)
+		var offsets []int64
+		for _, r := range recordsIn(t, p.stored(t)...) {
+			offsets = append(offsets, r.Offset)
+		}
+		equal(t, "offsets", offsets, want)
+	})
 }
 
 func TestProduceOfNullRecords(t *testing.T) {

@@ -23,14 +23,14 @@ var clusterDefaults = resource{kmsg.ConfigResourceTypeBroker, ""}
 // addr is the broker that a resource names, or any for the rest.
 func (r resource) addr(t *testing.T) string {
 	t.Helper()
-	if r.kind == kmsg.ConfigResourceTypeBroker {
+	if r.kind == kmsg.ConfigResourceTypeBroker || r.kind == kmsg.ConfigResourceTypeBrokerLogger {
 		for id, addr := range brokers(t) {
 			if show(id) == r.name {
 				return addr
 			}
 		}
 	}
-	return shared.Addr(t)
+	return seed(t)
 }
 
 func (r resource) describeRequest(version int16, names ...string) *kmsg.DescribeConfigsRequest {

@@ -51,8 +51,7 @@ func TestStaticFollowerRestartsWithoutARebalance(t *testing.T) {
 }
 
 func TestStaticLeaderRestartsWithoutARebalance(t *testing.T) {
-	t.Parallel()
-	for version := int16(firstStaticJoin); version <= newest(kmsg.JoinGroup); version++ {
+	eachVersionFrom(t, kmsg.JoinGroup, firstStaticJoin, func(t *testing.T, version int16) {
 		old, follower := newStaticPair(t)
 		restarted := old.restarted()
 		restarted.request.Version = version
@@ -64,7 +63,7 @@ func TestStaticLeaderRestartsWithoutARebalance(t *testing.T) {
 		equal(t, "members", len(response.Members), since(version, 9, 2, 0))
 		equal(t, "assignment", restarted.sync(t).MemberAssignment, old.share())
 		wantCode(t, "the follower's heartbeat", follower.heartbeat(t), nil)
-	}
+	})
 }
 
 func TestStaticMemberRebalancesWhenTheProtocolWouldChange(t *testing.T) {
@@ -123,8 +122,7 @@ func TestStaticMemberExpiresWithItsSession(t *testing.T) {
 }
 
 func TestLeaveGroupRemovesStaticMembersByInstanceID(t *testing.T) {
-	t.Parallel()
-	for version := int16(3); version <= newest(kmsg.LeaveGroup); version++ {
+	eachVersionFrom(t, kmsg.LeaveGroup, 3, func(t *testing.T, version int16) {
 		leader, _ := newStaticPair(t)
 		request := &kmsg.LeaveGroupRequest{Version: version, Group: leader.name, Members: []kmsg.LeaveGroupRequestMember{
 			{InstanceID: new("follower")}, {InstanceID: new("nobody")}, {InstanceID: new("leader"), MemberID: "stranger"},
@@ -137,5 +135,5 @@ func TestLeaveGroupRemovesStaticMembersByInstanceID(t *testing.T) {
 			{InstanceID: new("leader"), MemberID: "stranger", ErrorCode: kerr.FencedInstanceID.Code},
 		})
 		equal(t, "members left", labelsIn(leader.join(t)), map[string]string{leader.id(): "leader"})
-	}
+	})
 }

@@ -140,13 +140,6 @@ func TestCreateTopicsRefusesEachBadTopicOnItsOwn(t *testing.T) {
 	wantAbsent(t, slices.Collect(maps.Keys(results))...)
 }
 
-func TestCreateTopicsRefusesAnAbsurdPartitionCount(t *testing.T) {
-	t.Parallel()
-	result := only(t, createTopics(t, createRequest(7, topicSpec(t, 2_000_000_000))))
-	wantCode(t, "create", result.ErrorCode, kerr.PolicyViolation)
-	wantMessage(t, result.ErrorMessage)
-}
-
 func TestCreateTopicsAcceptsEveryLegalName(t *testing.T) {
 	t.Parallel()
 	base := uniqueName(t)
@@ -191,7 +184,7 @@ func TestCreateTopicsHasOneWinner(t *testing.T) {
 	deleteAfterTest(t, asked.Topic)
 	var racers []pending[*kmsg.CreateTopicsResponse]
 	for range 8 {
-		racers = append(racers, send[*kmsg.CreateTopicsResponse](t, dial(t, shared.Addr(t)), createRequest(7, asked)))
+		racers = append(racers, send[*kmsg.CreateTopicsResponse](t, dial(t, seed(t)), createRequest(7, asked)))
 	}
 	outcomes := map[string]int{}
 	for _, racer := range racers {
@@ -211,7 +204,7 @@ func growth(topic string, count int32, replicas ...[]int32) kmsg.CreatePartition
 func grow(t *testing.T, version int16, validateOnly bool, topics ...kmsg.CreatePartitionsRequestTopic) kmsg.CreatePartitionsResponseTopic {
 	t.Helper()
 	request := &kmsg.CreatePartitionsRequest{Version: version, Topics: topics, TimeoutMillis: foreverMs, ValidateOnly: validateOnly}
-	return only(t, call[*kmsg.CreatePartitionsResponse](t, shared.Addr(t), request).Topics)
+	return only(t, call[*kmsg.CreatePartitionsResponse](t, seed(t), request).Topics)
 }
 
 func TestCreatePartitionsGrowsATopic(t *testing.T) {
@@ -284,7 +277,7 @@ func TestDeleteTopicsByID(t *testing.T) {
 	p := newPartition(t)
 	remove := func(name *string, id [16]byte) kmsg.DeleteTopicsResponseTopic {
 		request := &kmsg.DeleteTopicsRequest{Version: 6, TimeoutMillis: foreverMs, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: name, TopicID: id}}}
-		return only(t, call[*kmsg.DeleteTopicsResponse](t, shared.Addr(t), request).Topics)
+		return only(t, call[*kmsg.DeleteTopicsResponse](t, seed(t), request).Topics)
 	}
 	wantCode(t, "a name and an id", remove(&p.topic, p.topicID).ErrorCode, kerr.InvalidRequest)
 	wantCode(t, "neither", remove(nil, [16]byte{}).ErrorCode, kerr.InvalidRequest)
