@@ -82,7 +82,7 @@ func TestTheDocumentedAPIsAreTheAdvertisedOnes(t *testing.T) {
 
 func TestTransactionalProducersAreToldAtOnce(t *testing.T) {
 	t.Parallel()
-	id, want := uniqueName(t), noTransactions.choose(t, kerr.UnsupportedVersion, nil)
+	id, want := uniqueName(t), noTransactions.choose(t, kerr.TransactionalIDAuthorizationFailed, nil)
 	coordinator := seed(t)
 	eventually(t, "find the coordinator", codeName(codeOf(want)), func() string {
 		found := only(t, findCoordinators(t, 4, transactionKey, id))
@@ -92,7 +92,7 @@ func TestTransactionalProducersAreToldAtOnce(t *testing.T) {
 		return codeName(found.ErrorCode)
 	})
 	request := initRequest(4)
-	request.TransactionalID = &id
+	request.TransactionalID, want = &id, noTransactions.choose(t, kerr.UnsupportedVersion, nil)
 	eventually(t, "get a producer id", codeName(codeOf(want)), func() string {
 		return codeName(initProducer(t, coordinator, request).ErrorCode)
 	})
