@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"sync"
+	"weak"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
@@ -42,19 +43,16 @@ var ErrInflatesTooFar = Errorf(kerr.MessageTooLarge, "The record batch inflates 
 
 var errNoRoom = errors.New("the output does not fit")
 
-// A lane bounds the memory spent on inflating: its width times its limit.
-type lane struct {
-	slots                  chan struct{}
-	firstBytes, limitBytes int
-	inflaters              sync.Pool
-}
+// Memory for inflating is bounded in two lanes. A batch that outgrows the ordinary one starts
+// again in the large one, so that decompression bombs queue behind each other and nothing else.
+var (
+	ordinarySlots     = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+	ordinaryInflaters = sync.Pool{New: func() any { return &inflater{output: make([]byte, firstInflatedBytes)} }}
 
-// A batch that outgrows the first lane starts again in the second, so that
-// decompression bombs queue behind each other and not ahead of ordinary batches.
-var lanes = [...]*lane{
-	{slots: make(chan struct{}, 2*runtime.GOMAXPROCS(0)), firstBytes: firstInflatedBytes, limitBytes: ordinaryInflatedBytes},
-	{slots: make(chan struct{}, 1), firstBytes: MaxInflatedBytes, limitBytes: MaxInflatedBytes},
-}
+	largeSlot sync.Mutex
+	// largeInflater is weak, where a pool would keep one for each core.
+	largeInflater weak.Pointer[inflater]
+)
 
 // withPlainRecords lends use the records of b, inflated if need be.
 func (b Batch) withPlainRecords(use func(plain []byte) error) error {
@@ -62,34 +60,37 @@ func (b Batch) withPlainRecords(use func(plain []byte) error) error {
 	if b.Codec() == Uncompressed {
 		return use(stored)
 	}
-	for _, lane := range lanes {
-		if err := lane.run(b.Codec(), stored, use); !errors.Is(err, errNoRoom) {
-			return err
-		}
+	if err := inflateOrdinary(b.Codec(), stored, use); !errors.Is(err, errNoRoom) {
+		return err
+	}
+	if err := inflateLarge(b.Codec(), stored, use); !errors.Is(err, errNoRoom) {
+		return err
 	}
 	return ErrInflatesTooFar
 }
 
-func (l *lane) run(codec Codec, compressed []byte, use func([]byte) error) error {
-	l.slots <- struct{}{}
-	defer func() { <-l.slots }()
-	f, ok := l.inflaters.Get().(*inflater)
-	if !ok {
-		f = &inflater{output: make([]byte, l.firstBytes)}
-	}
-	defer l.inflaters.Put(f)
+func inflateOrdinary(codec Codec, compressed []byte, use func([]byte) error) error {
+	ordinarySlots <- struct{}{}
+	defer func() { <-ordinarySlots }()
+	f := ordinaryInflaters.Get().(*inflater)
+	defer ordinaryInflaters.Put(f)
 	for {
-		plain, err := f.inflate(codec, compressed)
-		switch {
-		case err == nil:
-			return use(plain)
-		case !errors.Is(err, errNoRoom):
-			return Errorf(kerr.InvalidRecord, "The record batch cannot be decompressed: %v.", err)
-		case len(f.output) >= l.limitBytes:
-			return errNoRoom
+		if err := f.lend(codec, compressed, use); !errors.Is(err, errNoRoom) || len(f.output) >= ordinaryInflatedBytes {
+			return err
 		}
-		f.output = make([]byte, min(4*len(f.output), l.limitBytes))
+		f.output = make([]byte, 4*len(f.output))
 	}
+}
+
+func inflateLarge(codec Codec, compressed []byte, use func([]byte) error) error {
+	largeSlot.Lock()
+	defer largeSlot.Unlock()
+	f := largeInflater.Value()
+	if f == nil {
+		f = &inflater{output: make([]byte, MaxInflatedBytes)}
+		largeInflater = weak.Make(f)
+	}
+	return f.lend(codec, compressed, use)
 }
 
 // An inflater is an output buffer and the decoders that have been needed so far.
@@ -99,6 +100,17 @@ type inflater struct {
 	gzip   gzip.Reader
 	lz4    *lz4.Reader
 	zstd   *zstd.Decoder
+}
+
+func (f *inflater) lend(codec Codec, compressed []byte, use func([]byte) error) error {
+	plain, err := f.inflate(codec, compressed)
+	switch {
+	case errors.Is(err, errNoRoom):
+		return err
+	case err != nil:
+		return Errorf(kerr.InvalidRecord, "The record batch cannot be decompressed: %v.", err)
+	}
+	return use(plain)
 }
 
 // inflate returns a prefix of f.output, or errNoRoom.

@@ -7,13 +7,9 @@ import (
 	"github.com/sillage-io/sillage/protocol"
 )
 
-const (
-	// maxCopiedRangeBytes is the size up to which copying batches into the
-	// reply costs less than the two system calls that sendfile adds.
-	maxCopiedRangeBytes = 32 << 10
-	// maxGatheredBytes is how much of a reply is held in memory before it is written.
-	maxGatheredBytes = 256 << 10
-)
+// maxCopiedRangeBytes is the size up to which copying batches into the
+// reply costs less than the two system calls that sendfile adds.
+const maxCopiedRangeBytes = 32 << 10
 
 // sendFetch sends a response with the batches of reports, one report to each of its partitions.
 func (o *output) sendFetch(correlationID int32, response *kmsg.FetchResponse, reports []fetchReport) error {
@@ -54,7 +50,7 @@ func (o *output) appendBatches(batches log.Range) (err error) {
 		return batches.SendTo(o.socket)
 	}
 	buffer := o.reserve(batches.Len())
-	if buffer.Bytes, err = batches.AppendTo(buffer.Bytes); err == nil && len(buffer.Bytes) >= maxGatheredBytes-maxCopiedRangeBytes {
+	if buffer.Bytes, err = batches.AppendTo(buffer.Bytes); err == nil && o.isFull() {
 		return o.flush()
 	}
 	return err

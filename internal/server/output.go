@@ -9,6 +9,9 @@ import (
 	"github.com/sillage-io/sillage/protocol"
 )
 
+// maxGatheredBytes is how much an output gathers before it is worth a write of its own.
+const maxGatheredBytes = 192 << 10
+
 // An output gathers replies so that several can leave in one write. It holds no memory once flushed.
 type output struct {
 	socket  net.Conn
@@ -28,6 +31,8 @@ func (o *output) add(correlationID int32, response kmsg.Response) {
 	buffer := o.reserve(0)
 	buffer.Bytes = protocol.AppendResponse(buffer.Bytes, correlationID, response)
 }
+
+func (o *output) isFull() bool { return o.pending != nil && len(o.pending.Bytes) >= maxGatheredBytes }
 
 func (o *output) flush() error {
 	if o.pending == nil {

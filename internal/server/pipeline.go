@@ -3,6 +3,8 @@ package server
 import (
 	"context"
 	"sync"
+
+	"github.com/sillage-io/sillage/protocol"
 )
 
 // maxRequestsInFlight is how many of a connection's requests may await their
@@ -24,9 +26,16 @@ type pipeline struct {
 	connection *connection
 	queue      chan pendingReply
 	inFlight   sync.WaitGroup
+	// entriesSinceDrain bounds the memory of replies that a client does not take.
+	entriesSinceDrain int
 }
 
-func (p *pipeline) push(reply pendingReply) {
+// push queues a reply that has the given number of topics and partitions.
+func (p *pipeline) push(reply pendingReply, entries int) {
+	if p.entriesSinceDrain+entries > protocol.MaxRequestEntries {
+		p.drain()
+	}
+	p.entriesSinceDrain += entries
 	if p.queue == nil {
 		p.queue = make(chan pendingReply, maxRequestsInFlight-1)
 		go p.run()
@@ -36,7 +45,10 @@ func (p *pipeline) push(reply pendingReply) {
 }
 
 // drain waits until every reply has been sent.
-func (p *pipeline) drain() { p.inFlight.Wait() }
+func (p *pipeline) drain() {
+	p.inFlight.Wait()
+	p.entriesSinceDrain = 0
+}
 
 func (p *pipeline) close() {
 	if p.queue != nil {
@@ -60,7 +72,7 @@ func (p *pipeline) answer(reply pendingReply) {
 		c.abort()
 	}
 	failed := reply.finish(c.alive, &c.out) != nil
-	if failed || len(p.queue) == 0 {
+	if failed || len(p.queue) == 0 || c.out.isFull() {
 		if c.out.flush() != nil || failed {
 			c.abort()
 		}

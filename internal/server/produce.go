@@ -83,7 +83,7 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 	}
 	unanswerable := p.unanswerable()
 	p.appending = s.member.Append(c.alive, writes)
-	c.pipeline.push(p)
+	c.pipeline.push(p, len(request.Topics)+count)
 	return unanswerable
 }
 
