@@ -20,11 +20,7 @@ const (
 	useDefault       = -1
 )
 
-var (
-	errRepeatedTopic     = protocol.Errorf(kerr.InvalidRequest, "the request names the topic more than once")
-	errTooManyTopics     = protocol.Errorf(kerr.PolicyViolation, "one request creates at most %d topics", maxCreatedTopics)
-	errTooManyPartitions = protocol.Errorf(kerr.PolicyViolation, "a topic has at most %d partitions", metadata.MaxTopicPartitions)
-)
+var errRepeatedTopic = protocol.Errorf(kerr.InvalidRequest, "the request names the topic more than once")
 
 func (s *Server) topicAPIs() []api {
 	return []api{handle(2, 7, s.createTopics), handle(0, 3, s.createPartitions), handle(1, 6, s.deleteTopics)}
@@ -32,13 +28,14 @@ func (s *Server) topicAPIs() []api {
 
 func (s *Server) createTopics(ctx context.Context, _ caller, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	asked, repeated := distinct(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
+	errTooMany := protocol.Errorf(kerr.PolicyViolation, "one request creates at most %d topics", maxCreatedTopics)
 	broker := s.member.Settings()
 	created := make([]*metadata.Topic, len(asked))
 	replicas := make([]int, len(asked))
 	outcomes := s.editEach(ctx, request.TimeoutMillis, request.ValidateOnly, len(asked), func(draft *metadata.Draft, i int) (err error) {
 		switch {
 		case len(asked) > maxCreatedTopics:
-			return errTooManyTopics
+			return errTooMany
 		case repeated[asked[i].Topic]:
 			return errRepeatedTopic
 		}
@@ -103,9 +100,6 @@ func topicSpec(broker *settings.Broker, asked *kmsg.CreateTopicsRequestTopic) (s
 	if spec.Partitions == useDefault {
 		spec.Partitions = broker.NumPartitions
 	}
-	if spec.Partitions > metadata.MaxTopicPartitions {
-		return spec, errTooManyPartitions
-	}
 	return spec, nil
 }
 
@@ -130,8 +124,6 @@ func (s *Server) createPartitions(ctx context.Context, _ caller, request *kmsg.C
 		switch {
 		case repeated[name]:
 			return errRepeatedTopic
-		case asked[i].Count > metadata.MaxTopicPartitions:
-			return errTooManyPartitions
 		case isInternalTopic(name) && draft.Image().Topic(name) != nil:
 			return protocol.Errorf(kerr.InvalidRequest, "%s cannot grow: its partition count decides where each group's state is", name)
 		}
