@@ -89,6 +89,7 @@ type consumer struct {
 
 	lastContact time.Time
 	warned      bool // of the present loss of contact
+	lastWarning string
 }
 
 func (o *consumption) run(ctx context.Context, c *client, topic string) error {
@@ -124,8 +125,9 @@ func (o *consumption) run(ctx context.Context, c *client, topic string) error {
 	if o.group == "" {
 		options = append(options, r.assignAll(starts))
 	} else {
-		options = append(options, r.groupOptions(starts)...)
-		defer time.AfterFunc(slowJoin, r.explainSlowJoin).Stop()
+		joining := time.AfterFunc(slowJoin, r.explainSlowJoin)
+		defer joining.Stop()
+		options = append(options, r.groupOptions(starts, joining)...)
 	}
 	if r.fetcher, err = c.dial(options...); err != nil {
 		return err
@@ -235,7 +237,10 @@ func (r *consumer) checkErrors(fetches kgo.Fetches) error {
 		switch {
 		case errors.Is(failed.Err, context.DeadlineExceeded), errors.Is(failed.Err, context.Canceled):
 		case dataLoss, session && canRejoin(failed.Err):
-			r.remark("Warning: %v", failed.Err)
+			if warning := failed.Err.Error(); warning != r.lastWarning { // each retry reports it again
+				r.lastWarning = warning
+				r.remark("Warning: %s", warning)
+			}
 		case session:
 			return fmt.Errorf("cannot join --group %q: %w", r.group, refusal(failed.Err, ""))
 		case errors.Is(failed.Err, kerr.UnknownTopicID), errors.Is(failed.Err, kerr.UnknownTopicOrPartition):

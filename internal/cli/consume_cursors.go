@@ -46,12 +46,6 @@ func (c *cursors) assign(partitions []int32) {
 	}
 }
 
-func (c *cursors) isSettled() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.settled
-}
-
 func (c *cursors) assigned(partition int32) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -14,7 +14,7 @@ import (
 const slowJoin = 10 * time.Second
 
 // groupOptions make the fetcher a member that commits only what print has marked.
-func (r *consumer) groupOptions(starts offsets) []kgo.Opt {
+func (r *consumer) groupOptions(starts offsets, joining *time.Timer) []kgo.Opt {
 	var explainResuming sync.Once
 	return []kgo.Opt{
 		kgo.ConsumerGroup(r.group),
@@ -24,8 +24,10 @@ func (r *consumer) groupOptions(starts offsets) []kgo.Opt {
 		// A member learns of a rebalance from its heartbeat, and all the others wait for it.
 		kgo.HeartbeatInterval(500 * time.Millisecond),
 		kgo.AutoCommitMarks(),
+		kgo.AutoCommitInterval(time.Second),
 		kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, added map[string][]int32) {
+			joining.Stop()
 			r.cursors.assign(added[r.topicName])
 		}),
 		kgo.AdjustFetchOffsetsFn(func(_ context.Context, fetched map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
@@ -49,14 +51,17 @@ func (r *consumer) groupOptions(starts offsets) []kgo.Opt {
 			}
 			r.giveUp(fetcher, revoked)
 		}),
-		kgo.OnPartitionsLost(func(_ context.Context, fetcher *kgo.Client, lost map[string][]int32) { r.giveUp(fetcher, lost) }),
+		kgo.OnPartitionsLost(func(_ context.Context, fetcher *kgo.Client, lost map[string][]int32) {
+			if len(lost[r.topicName]) > 0 {
+				r.remark("Warning: dropped out of group %s, which will read again what was printed since its last commit.", r.group)
+			}
+			r.giveUp(fetcher, lost)
+		}),
 	}
 }
 
 func (r *consumer) explainSlowJoin() {
-	if !r.cursors.isSettled() {
-		r.remark("Waiting for group %s to rebalance. A member that was killed holds this up until its session times out.", r.group)
-	}
+	r.remark("Still waiting to join group %s. A member that was killed holds this up until its session times out.", r.group)
 }
 
 func (r *consumer) giveUp(fetcher *kgo.Client, partitions map[string][]int32) {
