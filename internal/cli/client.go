@@ -169,6 +169,23 @@ func (c *client) await(ctx context.Context, what string, ready func() (bool, err
 	}
 }
 
+// retry repeats a request while the broker's error is one that passes, such as a
+// coordinator that is still loading. The client leaves some of those to its caller.
+func retry[T any](ctx context.Context, c *client, request func() (T, error)) (answer T, err error) {
+	gaveUp := c.await(ctx, "an answer", func() (bool, error) {
+		answer, err = request()
+		cause := err
+		if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok && len(shards.Errs) > 0 {
+			cause = shards.Errs[0].Err
+		}
+		return !kerr.IsRetriable(cause), nil
+	})
+	if errors.Is(gaveUp, context.Canceled) {
+		return answer, gaveUp
+	}
+	return answer, err
+}
+
 // refusal words a broker's error with the broker's own message if it sent one.
 func refusal(err error, message string) error {
 	code, ok := errors.AsType[*kerr.Error](err)

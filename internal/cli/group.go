@@ -69,8 +69,12 @@ type groupMember struct {
 	Assignment map[string][]int32 `json:"assignment"`
 }
 
+func (c *client) groups(ctx context.Context) (kadm.ListedGroups, error) {
+	return retry(ctx, c, func() (kadm.ListedGroups, error) { return c.admin.ListGroups(ctx) })
+}
+
 func (c *client) listGroups(ctx context.Context) error {
-	listed, err := c.admin.ListGroups(ctx)
+	listed, err := c.groups(ctx)
 	if err != nil {
 		return fmt.Errorf("list groups: %w", err)
 	}
@@ -106,7 +110,7 @@ func (c *client) describeGroup(ctx context.Context, name string) error {
 }
 
 func (c *client) existingGroup(ctx context.Context, name string) (kadm.ListedGroup, error) {
-	listed, err := c.admin.ListGroups(ctx)
+	listed, err := c.groups(ctx)
 	if entry, ok := listed[name]; ok {
 		return entry, nil
 	}
@@ -117,12 +121,12 @@ func (c *client) existingGroup(ctx context.Context, name string) (kadm.ListedGro
 }
 
 func (c *client) inspectGroup(ctx context.Context, entry kadm.ListedGroup) (groupDescription, error) {
-	group, err := c.groupMembers(ctx, entry)
+	group, err := retry(ctx, c, func() (groupDescription, error) { return c.groupMembers(ctx, entry) })
 	if err == nil && entry.GroupType != "share" { // which has no committed offsets
 		err = c.measureLag(ctx, &group)
 	}
 	if err != nil {
-		return group, fmt.Errorf("describe group %q: %w", entry.Group, err)
+		return group, fmt.Errorf("describe group %q: %w", entry.Group, refusal(err, ""))
 	}
 	return group, nil
 }
@@ -167,7 +171,7 @@ func (c *client) groupMembers(ctx context.Context, entry kadm.ListedGroup) (grou
 	if errors.Is(err, kerr.GroupIDNotFound) { // deleted since it was listed
 		group.State, err = "Dead", nil
 	}
-	return group, refusal(err, "")
+	return group, err
 }
 
 func (g groupDescription) text() string {
@@ -204,7 +208,7 @@ func (c *client) deleteGroup(ctx context.Context, name string) error {
 	if _, err := c.existingGroup(ctx, name); err != nil {
 		return err
 	}
-	response, err := c.admin.DeleteGroup(ctx, name)
+	response, err := retry(ctx, c, func() (kadm.DeleteGroupResponse, error) { return c.admin.DeleteGroup(ctx, name) })
 	if errors.Is(err, kerr.NonEmptyGroup) {
 		return errGroupActive(name)
 	}

@@ -28,7 +28,7 @@ type partitionLag struct {
 
 // committedOffsets returns a group's offsets by topic.
 func (c *client) committedOffsets(ctx context.Context, group string) (map[string]offsets, error) {
-	fetched, err := c.admin.FetchOffsets(ctx, group)
+	fetched, err := retry(ctx, c, func() (kadm.OffsetResponses, error) { return c.admin.FetchOffsets(ctx, group) })
 	if err == nil {
 		err = fetched.Error()
 	}

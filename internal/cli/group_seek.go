@@ -69,7 +69,7 @@ func (s *groupSeek) run(ctx context.Context, c *client, group string) error {
 		table.add(move.Topic, move.Partition, optional(move.OldOffset), move.NewOffset)
 	}
 	if !s.dryRun {
-		err := c.admin.CommitAllOffsets(ctx, group, targets)
+		_, err := retry(ctx, c, func() (any, error) { return nil, c.admin.CommitAllOffsets(ctx, group, targets) })
 		if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
 			return errGroupActive(group)
 		}
