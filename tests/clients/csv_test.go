@@ -19,9 +19,7 @@ import (
 
 func TestCSVSurvivesARestartAndComesOutThroughKcat(t *testing.T) {
 	t.Parallel()
-	broker, err := harness.Start(harness.Options{})
-	check(t, err)
-	t.Cleanup(func() { check(t, broker.Close()) })
+	broker := startOwnBroker(t)
 
 	columns, rows := tripRows(6500)
 	var content bytes.Buffer

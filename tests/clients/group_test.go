@@ -14,7 +14,7 @@ func TestGroupResumesAndRebalances(t *testing.T) {
 			t.Parallel()
 			w := newWitness(t, shared.Addr(t))
 			topic, group := w.createTopic(4), uniqueName(t)
-			allCommitted := func() error { return differs("committed offsets", w.committed(group), w.endOffsets(topic)) }
+			allCommitted := func() error { return w.allCommitted(group, topic) }
 
 			// Closing commits.
 			written := w.write(topic, "first", 40)
@@ -44,6 +44,28 @@ func TestGroupResumesAndRebalances(t *testing.T) {
 			third.expectRecords(w.write(topic, "fourth", 40))
 			third.leave()
 			check(t, allCommitted())
+		})
+	}
+}
+
+func TestGroupMemberOutlivesABrokerCrash(t *testing.T) {
+	t.Parallel()
+	for _, d := range drivers {
+		t.Run(d.name, func(t *testing.T) {
+			t.Parallel()
+			broker := startOwnBroker(t)
+			w := newWitness(t, broker.Addr)
+			topic, group := w.createTopic(2), uniqueName(t)
+			m := d.join(t, w.addr, group, topic)
+			m.expectRecords(w.write(topic, "before", 20))
+			eventually(t, func() error { return w.allCommitted(group, topic) })
+
+			check(t, broker.Kill())
+			check(t, broker.Restart())
+			w = newWitness(t, broker.Addr)
+			m.expectRecords(w.write(topic, "after", 20))
+			eventually(t, func() error { return w.allCommitted(group, topic) })
+			m.leave()
 		})
 	}
 }

@@ -25,6 +25,20 @@ var shared harness.Shared
 
 func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
 
+// startOwnBroker starts a broker that the test may restart.
+func startOwnBroker(t *testing.T) *harness.Broker {
+	t.Helper()
+	broker, err := harness.Start(harness.Options{})
+	check(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the broker's log:\n%s", broker.Log())
+		}
+		check(t, broker.Close())
+	})
+	return broker
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -133,6 +147,11 @@ func (w *witness) committed(group string) offsets {
 	committed := offsets{}
 	fetched.Each(func(o kadm.OffsetResponse) { committed[o.Partition] = o.At })
 	return committed
+}
+
+func (w *witness) allCommitted(group, topic string) error {
+	w.t.Helper()
+	return differs("committed offsets", w.committed(group), w.endOffsets(topic))
 }
 
 func (w *witness) groups() []string {

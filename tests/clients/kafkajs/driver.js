@@ -143,6 +143,8 @@ async function main() {
     }
   }
   await consumer?.disconnect()
+  // After a brief outage KafkaJS can lose track of a socket, which would keep the process alive.
+  process.stdout.write('', () => process.exit(0))
 }
 
 main().catch(error => {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log"
 	"os"
 	"time"
 
@@ -55,10 +56,13 @@ func consume(brokers []string, req request) (reply, error) {
 		defer stop()
 		_, _ = io.Copy(io.Discard, os.Stdin)
 	}()
-	for ctx.Err() == nil && err == nil {
-		err = group.Consume(ctx, req.Topics, reporter{}) // It returns at each rebalance.
+	// Consume returns at each rebalance, and leaves it to the application to outlast a broker's restart.
+	for ctx.Err() == nil {
+		if err := group.Consume(ctx, req.Topics, reporter{}); err != nil {
+			log.Print(err)
+		}
 	}
-	return nil, errors.Join(err, group.Close())
+	return nil, group.Close()
 }
 
 // reporter emits a group member's assignments and records.
