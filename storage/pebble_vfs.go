@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -29,6 +30,13 @@ func (p pebbleFS) open(name string, mode Mode) (vfs.File, error) {
 }
 
 func (p pebbleFS) Create(name string, _ vfs.DiskWriteCategory) (vfs.File, error) {
+	// Pebble counts on a marker never outliving the manifest that it names, which was created and
+	// synced before it. Journalling file systems keep that order; FS promises it only after SyncDir.
+	if strings.HasPrefix(filepath.Base(name), "marker.manifest.") {
+		if err := p.SyncDir(filepath.Dir(name)); err != nil {
+			return nil, err
+		}
+	}
 	if err := p.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
