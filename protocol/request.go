@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"reflect"
+	"runtime/debug"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -37,9 +38,6 @@ func ParseRequestHeader(frame []byte) (header RequestHeader, rest []byte, err er
 	return header, r.rest, nil
 }
 
-// largeDecode lets one large request at a time swell into structs that nobody has counted yet.
-var largeDecode sync.Mutex
-
 // DecodeRequest fills request, whose version is set, from what follows the
 // header. Its byte slices point into rest. Bytes after the body are ignored.
 func DecodeRequest(request kmsg.Request, rest []byte) error {
@@ -49,18 +47,34 @@ func DecodeRequest(request kmsg.Request, rest []byte) error {
 	if produce, ok := request.(*kmsg.ProduceRequest); ok {
 		return r.decodeProduce(produce)
 	}
-	large := len(body) > MaxRequestEntries // an entry takes at least a byte
-	if large {
-		largeDecode.Lock()
-		defer largeDecode.Unlock()
+	if len(body) > MaxRequestEntries { // An entry takes at least a byte.
+		return decodeLarge(request, body)
 	}
 	if r.failed || request.ReadFrom(body) != nil {
 		return errCutShort(request)
 	}
-	if large && countEntries(reflect.ValueOf(request)) > MaxRequestEntries {
-		return errTooManyEntries(request)
-	}
 	return nil
+}
+
+// largeDecode lets one large request at a time swell into structs that nobody has counted yet.
+var largeDecode sync.Mutex
+
+func decodeLarge(request kmsg.Request, body []byte) (err error) {
+	largeDecode.Lock()
+	defer largeDecode.Unlock()
+	value := reflect.ValueOf(request).Elem()
+	switch {
+	case request.ReadFrom(body) != nil:
+		err = errCutShort(request)
+	case countEntries(value) > MaxRequestEntries:
+		err = errTooManyEntries(request)
+	}
+	if err != nil && len(body) > MaxControlFrameBytes/4 {
+		// Left to its own pace, the collector would let several of these pile up.
+		value.SetZero()
+		debug.FreeOSMemory()
+	}
+	return err
 }
 
 func errCutShort(request kmsg.Request) error {

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -144,6 +143,12 @@ func TestRefusedBatches(t *testing.T) {
 	}
 	lz4Frame := compressed(t, good, LZ4)[BatchHeaderSize:]
 	emptyLZ4Frame := compressed(t, good[:BatchHeaderSize], LZ4)[BatchHeaderSize:]
+	// Nine bytes of "a" between a record's other fields. The second copy has offset 0, which only S2 reads as "the same again".
+	run := NewBatch([]Record{{Timestamp: testNow, Value: []byte("aaaaaaaaa")}})
+	repeatExtension := slices.Concat([]byte{16, 6 << 2}, run[BatchHeaderSize:][:7], []byte{1, 1, 1, 0, 0, 0})
+	if lenient, err := snappy.Decode(nil, repeatExtension); err != nil || !bytes.Equal(lenient, run[BatchHeaderSize:]) {
+		t.Fatalf("the S2 block decodes to %q, %v", lenient, err)
+	}
 	cases := map[string]struct {
 		records []byte
 		rules   func(*Rules)
@@ -166,7 +171,7 @@ func TestRefusedBatches(t *testing.T) {
 		"unknown codec":           {withPayload(good, 6, payload), nil, kerr.InvalidRecord},
 		"not gzip":                {withPayload(good, Gzip, payload), nil, kerr.InvalidRecord},
 		"not zstd":                {withPayload(good, Zstd, payload), nil, kerr.InvalidRecord},
-		"s2 as snappy":            {withPayload(good, Snappy, s2.EncodeBetter(nil, payload)), nil, kerr.InvalidRecord},
+		"s2 as snappy":            {withPayload(run, Snappy, repeatExtension), nil, kerr.InvalidRecord},
 		"two lz4 frames":          {withPayload(good, LZ4, slices.Concat(emptyLZ4Frame, lz4Frame)), nil, kerr.InvalidRecord},
 		"over max.message.bytes":  {good, func(r *Rules) { r.MaxBatchBytes = len(good) - 1 }, kerr.MessageTooLarge},
 		"over it once inflated":   {compressed(t, good, Zstd), func(r *Rules) { r.MaxBatchBytes, r.Compression = 9999, "uncompressed" }, kerr.MessageTooLarge},
