@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -122,24 +123,18 @@ func (c *Files) List(dir string) ([]string, error) {
 	return names, err
 }
 
-// Remove unlinks a log's file or folder. Readers that have pinned it read on.
+// Remove unlinks a log's file, or a folder with all in it. Readers that have pinned a file read on.
 func (c *Files) Remove(path string) error {
-	paths := []string{path}
-	if _, isFile := parseFileName(filepath.Base(path)); !isFile {
-		names, err := c.List(path)
-		if err != nil {
-			return err
-		}
-		for _, name := range names {
-			paths = append(paths, filepath.Join(path, name))
-		}
-	}
 	err := c.fs.RemoveAll(path)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, removed := range paths {
-		if h := c.open[removed]; h != nil {
-			c.forgetLocked(h)
+	if h := c.open[path]; h != nil {
+		c.forgetLocked(h)
+	} else if _, isFile := parseFileName(filepath.Base(path)); !isFile {
+		for opened, h := range c.open {
+			if len(opened) > len(path) && opened[len(path)] == filepath.Separator && strings.HasPrefix(opened, path) {
+				c.forgetLocked(h)
+			}
 		}
 	}
 	return err

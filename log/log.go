@@ -81,7 +81,7 @@ func (l *Log) Append(batch protocol.Batch, at Placement) (int64, error) {
 	active, continues := l.activeFor(len(batch), batchMs, at)
 	mode := storage.Existing
 	if !continues {
-		if err := l.flushIndex(); err != nil {
+		if err := l.FlushIndex(); err != nil {
 			return 0, err
 		}
 		active, mode = newSegment(baseOffset, batchMs), storage.Create
@@ -116,7 +116,7 @@ func (l *Log) Append(batch protocol.Batch, at Placement) (int64, error) {
 	l.mu.Unlock()
 
 	if len(l.pending) >= maxPendingEntries {
-		err = l.flushIndex()
+		err = l.FlushIndex()
 	}
 	return baseOffset, err
 }
@@ -130,7 +130,8 @@ func (l *Log) activeFor(batchBytes int, batchMs int64, at Placement) (segment, b
 	return last, last.sizeBytes+int64(batchBytes) <= int64(at.SegmentBytes) && batchMs-last.firstMs <= at.SegmentMs
 }
 
-func (l *Log) flushIndex() error {
+// FlushIndex writes the pending index entries, after which the files hold all of the log.
+func (l *Log) FlushIndex() error {
 	if len(l.pending) == 0 {
 		return nil
 	}
@@ -195,7 +196,7 @@ func (l *Log) cutFile(kept extent) error {
 
 // Capture returns the current state, and adds to unsynced what has been written since the last call.
 func (l *Log) Capture(unsynced *Unsynced) (State, error) {
-	if err := l.flushIndex(); err != nil {
+	if err := l.FlushIndex(); err != nil {
 		return State{}, err
 	}
 	for i := len(l.state.segments) - 1; i >= 0 && l.state.segmentEnd(i) > l.changedFrom; i-- {

@@ -42,9 +42,9 @@ func (s *Set) Load() error {
 	replaced := s.partitions
 	s.partitions, s.revision = loaded, revision
 	s.mu.Unlock()
-	s.changed, s.unneeded = map[ID]struct{}{}, nil
+	s.changed, s.unneeded, s.pulls = map[ID]struct{}{}, nil, map[string]*log.Copy{}
 	for _, p := range replaced {
-		p.change(func() { p.closed = true })
+		p.close()
 	}
 	return nil
 }

@@ -20,6 +20,8 @@ const (
 	kindClose
 	kindTrim
 	kindExpireProducers
+	kindSeal
+	kindAdopt
 )
 
 // Write is a validated batch for one partition.
@@ -37,6 +39,8 @@ type Opening struct {
 	ID         ID
 	Generation uint64
 	EpochBase  int32
+	// Arriving opens it only to receive a move.
+	Arriving bool
 }
 
 // Trim moves a partition's start forward.
@@ -83,12 +87,13 @@ func encodeEntry[Item any](kind entryKind, argument int64, items []Item, appendI
 // OpenEntry encodes openings that the metadata called for at revision.
 func OpenEntry(revision uint64, openings []Opening) []byte {
 	return encodeEntry(kindOpen, int64(revision), openings, func(dst []byte, opening Opening) []byte {
-		return kbin.AppendInt32(kbin.AppendInt64(appendID(dst, opening.ID), int64(opening.Generation)), opening.EpochBase)
+		dst = kbin.AppendInt64(appendID(dst, opening.ID), int64(opening.Generation))
+		return kbin.AppendBool(kbin.AppendInt32(dst, opening.EpochBase), opening.Arriving)
 	})
 }
 
 func readOpening(r *kbin.Reader) Opening {
-	return Opening{ID: readID(r), Generation: uint64(r.Int64()), EpochBase: r.Int32()}
+	return Opening{ID: readID(r), Generation: uint64(r.Int64()), EpochBase: r.Int32(), Arriving: r.Bool()}
 }
 
 // CloseEntry encodes the deletion of partitions that the metadata had taken from the shard at revision.
@@ -149,6 +154,10 @@ func (s *Set) Apply(term uint64, entry []byte) (any, error) {
 		return applyItems(r, readTrim, func(trim Trim) (Result, error) { return s.trim(trim), nil })
 	case kindExpireProducers:
 		return applyItems(r, readID, func(id ID) (Result, error) { return s.expireProducers(id, argument), nil })
+	case kindSeal:
+		return applyItems(r, readSeal, func(seal Seal) (Result, error) { return s.seal(seal, uint64(argument)) })
+	case kindAdopt:
+		return applyItems(r, readAdoption, func(adoption Adoption) (Result, error) { return s.adopt(adoption, term, uint64(argument)) })
 	}
 	return nil, fmt.Errorf("%w: an entry has the unknown kind %d", storage.ErrCorrupt, kind)
 }

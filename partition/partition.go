@@ -39,6 +39,7 @@ type Partition struct {
 	// generation is the metadata revision that put the partition in this shard.
 	generation uint64
 	epochBase  int32
+	arriving   bool
 	log        *log.Log
 
 	// mu guards the rest against readers; apply reads without it.
@@ -65,7 +66,7 @@ func (p *Partition) Err() error {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	switch {
-	case p.closed || p.sealedBy != 0:
+	case p.closed || p.arriving || p.sealedBy != 0:
 		return errNotHere
 	case p.failure != nil:
 		return protocol.Errorf(kerr.KafkaStorageError, "the partition is offline: %v", p.failure)
@@ -132,6 +133,8 @@ func (p *Partition) Unwatch(watcher Watcher) {
 
 // Notify tells every watcher to look again.
 func (p *Partition) Notify() { p.change(func() {}) }
+
+func (p *Partition) close() { p.change(func() { p.closed = true }) }
 
 func (p *Partition) change(mutate func()) {
 	p.mu.Lock()

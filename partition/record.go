@@ -19,6 +19,7 @@ type record struct {
 	id         ID
 	generation uint64
 	epochBase  int32
+	arriving   bool
 	sealedBy   uint64
 	failure    string
 	log        log.State
@@ -34,7 +35,7 @@ func folderName(id ID, generation uint64) string { return fmt.Sprintf("%s.%d", i
 func (p *Partition) encode(state log.State) []byte {
 	dst := appendID([]byte{formatVersion}, p.id)
 	dst = kbin.AppendInt64(dst, int64(p.generation))
-	dst = kbin.AppendInt32(dst, p.epochBase)
+	dst = kbin.AppendBool(kbin.AppendInt32(dst, p.epochBase), p.arriving)
 	dst = kbin.AppendInt64(dst, int64(p.sealedBy))
 	failure := ""
 	if p.failure != nil {
@@ -65,7 +66,7 @@ func decodeRecord(encoded []byte) (record, error) {
 		return record{}, err
 	}
 	decoded := record{
-		id: readID(r), generation: uint64(r.Int64()), epochBase: r.Int32(), sealedBy: uint64(r.Int64()),
+		id: readID(r), generation: uint64(r.Int64()), epochBase: r.Int32(), arriving: r.Bool(), sealedBy: uint64(r.Int64()),
 		failure: r.CompactString(), log: log.ReadState(r),
 	}
 	for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {

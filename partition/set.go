@@ -20,6 +20,9 @@ var ErrStale = errors.New("the entry comes from outdated metadata")
 
 // Set is the partitions of one shard. Apply, Capture and Load run one at a time.
 type Set struct {
+	// AcceptLoss adopts a partition whose files never arrived as an empty one. It is for a sole survivor.
+	AcceptLoss bool
+
 	files  *log.Files
 	dir    string
 	table  storage.Table
@@ -30,13 +33,14 @@ type Set struct {
 	partitions map[ID]*Partition
 	revision   uint64 // the newest metadata revision in any applied entry
 
-	changed  map[ID]struct{} // since the last Capture
-	unneeded []string        // files and folders under dir, given up since the last Capture
+	changed  map[ID]struct{}      // since the last Capture
+	unneeded []string             // files and folders under dir, given up since the last Capture
+	pulls    map[string]*log.Copy // by folder, since the last Load
 }
 
 // NewSet returns an empty set that keeps its files in dir and its checkpoint in table.
 func NewSet(files *log.Files, dir string, table storage.Table, logger *slog.Logger) *Set {
-	return &Set{files: files, dir: dir, table: table, logger: logger, partitions: map[ID]*Partition{}, changed: map[ID]struct{}{}}
+	return &Set{files: files, dir: dir, table: table, logger: logger, partitions: map[ID]*Partition{}, changed: map[ID]struct{}{}, pulls: map[string]*log.Copy{}}
 }
 
 // Get returns a partition, or nil when the shard does not hold it.
@@ -53,11 +57,15 @@ func (s *Set) All() ([]*Partition, uint64) {
 	return slices.Collect(maps.Values(s.partitions)), s.revision
 }
 
+func (s *Set) folder(id ID, generation uint64) string {
+	return filepath.Join(s.dir, folderName(id, generation))
+}
+
 func (s *Set) newPartition(from record) *Partition {
 	p := &Partition{
-		id: from.id, generation: from.generation, epochBase: from.epochBase, sealedBy: from.sealedBy,
+		id: from.id, generation: from.generation, epochBase: from.epochBase, arriving: from.arriving, sealedBy: from.sealedBy,
 		producers: from.producers, epochs: from.epochs,
-		log: log.Open(s.files, filepath.Join(s.dir, folderName(from.id, from.generation)), from.log),
+		log: log.Open(s.files, s.folder(from.id, from.generation), from.log),
 	}
 	if from.failure != "" {
 		p.failure = errors.New(from.failure)
@@ -110,7 +118,7 @@ func (s *Set) open(opening Opening, revision uint64) Result {
 		return Refused(ErrStale)
 	}
 	if s.partitions[opening.ID] == nil {
-		s.put(s.newPartition(record{id: opening.ID, generation: opening.Generation, epochBase: opening.EpochBase}))
+		s.put(s.newPartition(record{id: opening.ID, generation: opening.Generation, epochBase: opening.EpochBase, arriving: opening.Arriving}))
 	}
 	return Result{}
 }
@@ -130,7 +138,7 @@ func (s *Set) close(id ID, revision uint64) Result {
 		s.mu.Lock()
 		delete(s.partitions, id)
 		s.mu.Unlock()
-		p.change(func() { p.closed = true })
+		p.close()
 		s.changed[id] = struct{}{}
 		s.unneeded = append(s.unneeded, folderName(id, p.generation))
 	}

@@ -47,7 +47,6 @@ func (s *Shard) runCheckpoints() {
 	limits := s.host.config.Limits
 	ticker := time.NewTicker(min(checkpointTick, limits.CheckpointInterval))
 	defer ticker.Stop()
-	s.tidy()
 	for last := time.Now(); ; {
 		select {
 		case <-s.ctx.Done():
@@ -55,12 +54,14 @@ func (s *Shard) runCheckpoints() {
 		case <-s.checkpointNow:
 		case <-ticker.C:
 		}
+		s.catchUp()
+		s.tidy()
 		overdue := time.Since(last) >= limits.CheckpointInterval
 		if overdue && s.uncheckpointedBytes() < limits.JournalFileBytes {
 			s.check(s.journal.Shrink)
 		}
 		if overdue || s.wantsSweep.Load() || s.uncheckpointedBytes() >= limits.CheckpointBytes {
-			s.tryCheckpoint()
+			s.Checkpoint()
 			last = time.Now()
 		}
 	}
@@ -76,11 +77,12 @@ func (s *Shard) check(step func() error) {
 }
 
 // Checkpoint stores the state as far as it has been applied, unless Raft is changing leaders or members.
-func (s *Shard) Checkpoint() { s.tryCheckpoint() }
-
-func (s *Shard) tryCheckpoint() {
+func (s *Shard) Checkpoint() {
+	if s.stalled.Load() {
+		return
+	}
 	s.checkpointing.Lock()
-	if s.uncheckpointedBytes() > 0 || s.appliedIndex.Load() > s.checkpoint.Load().Index {
+	if !s.closed && (s.uncheckpointedBytes() > 0 || s.appliedIndex.Load() > s.checkpoint.Load().Index) {
 		// A failure of storage has stopped the replica by now. Any other passes by itself.
 		if err := s.instance.Load().raft.Snapshot().Error(); err != nil {
 			s.logger.Debug("checkpoint put off", "error", err)
@@ -90,12 +92,18 @@ func (s *Shard) tryCheckpoint() {
 	s.tidy()
 }
 
-// tidy removes what the checkpoint has made unnecessary.
+// tidy removes what the checkpoint has made unnecessary, and no peer is copying.
 func (s *Shard) tidy() {
 	s.checkpointing.Lock()
 	defer s.checkpointing.Unlock()
-	s.check(func() error { return s.journal.Trim(s.checkpoint.Load().Index) })
-	s.check(s.machine.Sweep)
+	if s.closed {
+		return
+	}
+	s.check(func() error { return s.journal.Trim(s.neededFrom()) })
+	if index := s.checkpoint.Load().Index; index != s.sweptIndex && len(s.leases.indexes()) == 0 {
+		s.check(s.machine.Sweep)
+		s.sweptIndex = index
+	}
 }
 
 // commitCheckpoint syncs the machine's files, then stores its state and next in one batch.

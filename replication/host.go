@@ -7,8 +7,10 @@ package replication
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"path/filepath"
@@ -23,6 +25,11 @@ import (
 
 // ShardID names a shard. It is never reused.
 type ShardID uint64
+
+// ErrRemoved says that a shard was removed from this broker, by metadata later than the caller's.
+var ErrRemoved = errors.New("the shard was removed")
+
+const removedKey = "removed"
 
 // Limits sizes a shard's journal. A zero field takes its default.
 type Limits struct {
@@ -52,26 +59,50 @@ func (l Limits) withDefaults() Limits {
 type Config struct {
 	Folder *storage.Folder
 	Self   peer.Identity
-	Limits Limits
-	Logger *slog.Logger
-	// OnChange is called, and must not block, when a shard's leader or replicas in sync may have changed.
-	OnChange func()
+	// Network is nil on a broker that has no peer port.
+	Network *peer.Network
+	Limits  Limits
+	Logger  *slog.Logger
+	// Changed is fired when a leader, the replicas in sync or a peer's standing may have changed.
+	Changed *Signal
+	// CheckPeer returns a peer.Refusal for a broker that no longer belongs to the cluster.
+	CheckPeer func(peer.Identity) error
+	// OnRefusal is called, and must not block, when a peer refuses this broker.
+	OnRefusal func(*peer.Refusal)
 	// OnFailure is called, and must not block, when a replica has stopped because its storage failed.
 	OnFailure func(error)
 }
 
-// Host holds one broker's replicas of shards.
+// Host holds one broker's replicas of shards, and keeps in touch with the other brokers.
 type Host struct {
-	config Config
+	config  Config
+	changed *Signal
 
-	mu     sync.RWMutex
-	shards map[ShardID]*Shard
+	mu         sync.RWMutex
+	shards     map[ShardID]*Shard
+	standing   Standing
+	peers      []peer.Identity
+	neighbours map[peer.Identity]*neighbour
+	terms      map[ShardID]uint64 // the highest that any peer has claimed
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 }
 
 // NewHost returns a host that runs no shard yet.
 func NewHost(config Config) *Host {
 	config.Limits = config.Limits.withDefaults()
-	return &Host{config: config, shards: map[ShardID]*Shard{}}
+	h := &Host{
+		config: config, changed: cmp.Or(config.Changed, new(Signal)),
+		shards: map[ShardID]*Shard{}, neighbours: map[peer.Identity]*neighbour{}, terms: map[ShardID]uint64{},
+	}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	if config.Network != nil {
+		h.handlePeers(config.Network)
+		h.running.Go(h.watch)
+	}
+	return h
 }
 
 // Shard returns a running shard, or nil.
@@ -92,6 +123,8 @@ func (h *Host) dir(id ShardID) string {
 	return filepath.Join(h.config.Folder.Path, storage.ShardsFolder, strconv.FormatUint(uint64(id), 10))
 }
 
+func (h *Host) stateDir(id ShardID) string { return filepath.Join(h.dir(id), "state") }
+
 func (h *Host) table(id ShardID) storage.Table {
 	return h.config.Folder.Table("shard").Sub(strconv.FormatUint(uint64(id), 10))
 }
@@ -99,14 +132,59 @@ func (h *Host) table(id ShardID) storage.Table {
 // Start recovers a shard from the data folder, or makes it, and runs it. Founders are its first
 // voters; any other replica waits to be added. newMachine gets the places for the shard's state.
 func (h *Host) Start(id ShardID, founders []peer.Identity, newMachine func(dir string, table storage.Table) Machine) (*Shard, error) {
+	if removed, err := h.table(id).Get(removedKey); removed != nil || err != nil {
+		return nil, cmp.Or(err, ErrRemoved)
+	}
 	shard, err := openShard(h, id, founders, newMachine)
 	if err != nil {
 		return nil, fmt.Errorf("shard %d: %w", id, err)
 	}
 	h.mu.Lock()
-	defer h.mu.Unlock()
 	h.shards[id] = shard
+	h.mu.Unlock()
+	h.changed.Fire()
 	return shard, nil
+}
+
+// Stored returns the shards that have files in the data folder.
+func (h *Host) Stored() ([]ShardID, error) {
+	names, err := h.config.Folder.FS.List(filepath.Join(h.config.Folder.Path, storage.ShardsFolder))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var ids []ShardID
+	for _, name := range names {
+		if id, err := strconv.ParseUint(name, 10, 64); err == nil {
+			ids = append(ids, ShardID(id))
+		}
+	}
+	return ids, nil
+}
+
+// Remove stops a shard and deletes its data, for good: starting it afterwards gives ErrRemoved.
+// removeFiles deletes the files of its machine.
+func (h *Host) Remove(id ShardID, removeFiles func(dir string) error) error {
+	h.mu.Lock()
+	shard := h.shards[id]
+	delete(h.shards, id)
+	delete(h.terms, id)
+	h.mu.Unlock()
+	if shard != nil {
+		if err := shard.close(false); err != nil {
+			return err
+		}
+	}
+	table := h.table(id)
+	batch := table.NewBatch()
+	batch.Clear(table)
+	batch.Put(table, removedKey, []byte{formatVersion})
+	if err := batch.Commit(); err != nil {
+		return err
+	}
+	if err := removeFiles(h.stateDir(id)); err != nil {
+		return err
+	}
+	return h.config.Folder.FS.RemoveAll(h.dir(id))
 }
 
 // Close checkpoints and stops every shard.
@@ -118,5 +196,7 @@ func (h *Host) Close() error {
 		closing.Go(func() { errs[i] = shard.close(true) })
 	}
 	closing.Wait()
+	h.cancel()
+	h.running.Wait()
 	return errors.Join(errs...)
 }

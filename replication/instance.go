@@ -17,7 +17,9 @@ import (
 
 const (
 	// raftTimeout exceeds the stalls of a busy disk, because every RPC waits its turn behind the syncs.
-	raftTimeout = 4 * time.Second
+	raftTimeout = 3 * time.Second
+	// leaseTimeout is how long a leader goes on without hearing from a majority.
+	leaseTimeout = 2 * time.Second
 	// electionTimeout is how long a split vote, or a handover of leadership, may take.
 	electionTimeout = raftTimeout
 	// commitTimeout is how long a follower of a quiet shard waits to learn of a commit.
@@ -32,13 +34,19 @@ type instance struct {
 	raft      *raft.Raft
 	transport *transport
 	// servingTerm is the last term in which this replica led and had applied all earlier entries.
-	servingTerm atomic.Uint64
+	servingTerm      atomic.Uint64
+	handingOver      atomic.Bool
+	heartbeatWaiting atomic.Bool
+	// started is closed once raft is set, which the goroutines of Raft may otherwise find missing.
+	started chan struct{}
 
 	proposing     sync.Mutex
 	draining      bool
 	proposals     chan *Proposal
 	proposedBytes *semaphore.Weighted
 	drained       chan struct{}
+	unfinished    atomic.Int64
+	provedAt      atomic.Pointer[time.Time]
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -51,14 +59,14 @@ func (s *Shard) startInstance() error {
 		return err
 	}
 	in := &instance{
-		shard: s, proposals: make(chan *Proposal, maxProposals), drained: make(chan struct{}),
+		shard: s, proposals: make(chan *Proposal, maxProposals), drained: make(chan struct{}), started: make(chan struct{}),
 		proposedBytes: semaphore.NewWeighted(maxProposedBytes),
 	}
 	in.ctx, in.cancel = context.WithCancel(context.Background())
 	in.transport = newTransport(in)
 	config := raft.DefaultConfig()
 	config.LocalID = raft.ServerID(s.host.config.Self.String())
-	config.HeartbeatTimeout, config.LeaderLeaseTimeout, config.ElectionTimeout = raftTimeout, raftTimeout, electionTimeout
+	config.HeartbeatTimeout, config.LeaderLeaseTimeout, config.ElectionTimeout = raftTimeout, leaseTimeout, electionTimeout
 	config.CommitTimeout = commitTimeout
 	config.MaxAppendEntries, config.BatchApplyCh = groupCommitEntries, true
 	config.SnapshotThreshold, config.SnapshotInterval, config.TrailingLogs = math.MaxUint64, 24*time.Hour, math.MaxUint64
@@ -69,6 +77,7 @@ func (s *Shard) startInstance() error {
 		return err
 	}
 	s.instance.Store(in)
+	close(in.started)
 	go in.completeProposals()
 	in.running.Go(in.followLeadership)
 	if slices.Equal(s.voters(), []peer.Identity{s.host.config.Self}) {
@@ -79,7 +88,8 @@ func (s *Shard) startInstance() error {
 
 // campaign starts an election at once. Raft checks nothing here, so the caller must be a voter.
 func (in *instance) campaign() {
-	_, _ = in.transport.deliver(in.ctx, &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}})
+	_, _ = in.transport.deliver(&raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}})
+	in.shard.host.changed.Fire()
 }
 
 // followLeadership lets a new leader serve once a barrier shows that it has applied every earlier entry.
@@ -90,7 +100,7 @@ func (in *instance) followLeadership() {
 			return
 		case <-in.raft.LeaderCh():
 		}
-		in.shard.host.config.OnChange()
+		in.shard.host.changed.Fire()
 		for term := in.raft.CurrentTerm(); in.leadsIn(term) && in.ctx.Err() == nil; {
 			if _, err := in.barrier().Wait(in.ctx); err == nil && in.leadsIn(term) {
 				in.servingTerm.Store(term)
@@ -98,7 +108,7 @@ func (in *instance) followLeadership() {
 			}
 			time.Sleep(commitTimeout)
 		}
-		in.shard.host.config.OnChange()
+		in.shard.host.changed.Fire()
 	}
 }
 
@@ -118,7 +128,7 @@ func (in *instance) stop() error {
 func (s *Shard) Serving() (term uint64, ok bool) {
 	in := s.instance.Load()
 	term = in.servingTerm.Load()
-	return term, in.leadsIn(term)
+	return term, in.leadsIn(term) && !in.handingOver.Load() && !s.stalled.Load()
 }
 
 // Elected reports whether this replica has won an election, and serves or soon will.

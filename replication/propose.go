@@ -3,14 +3,19 @@ package replication
 import (
 	"context"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/sillage-io/sillage/replication/peer"
 )
 
 const (
 	// maxProposals and maxProposedBytes bound what a shard has accepted and not yet applied.
 	maxProposals     = 8192
 	maxProposedBytes = 64 << 20
+	maxEntryBytes    = peer.MaxPayloadBytes - 1<<10
 )
 
 var (
@@ -59,6 +64,9 @@ func (s *Shard) Propose(ctx context.Context, entry []byte) *Proposal {
 		return failedProposal(err)
 	}
 	in := s.instance.Load()
+	if len(entry) > maxEntryBytes {
+		return failedProposal(fmt.Errorf("an entry of %d bytes is over the limit of %d", len(entry), maxEntryBytes))
+	}
 	weight := min(int64(len(entry)), maxProposedBytes)
 	if err := in.proposedBytes.Acquire(ctx, weight); err != nil {
 		return failedProposal(err)
@@ -68,13 +76,28 @@ func (s *Shard) Propose(ctx context.Context, entry []byte) *Proposal {
 
 // Barrier returns once this replica has proved that it still leads, and has applied all that came before.
 func (s *Shard) Barrier(ctx context.Context) error {
-	_, err := s.instance.Load().barrier().Wait(ctx)
+	in, began := s.instance.Load(), time.Now()
+	if _, serving := s.Serving(); serving && in.unfinished.Load() == 0 && len(s.Members()) == 1 {
+		return nil // No other replica could have taken over.
+	}
+	_, err := in.barrier().Wait(ctx)
+	if err == nil {
+		in.provedAt.Store(&began)
+	}
 	return err
+}
+
+// BarrierSince is Barrier, unless one that began after since has already passed.
+func (s *Shard) BarrierSince(ctx context.Context, since time.Time) error {
+	if proved := s.instance.Load().provedAt.Load(); proved != nil && proved.After(since) {
+		return nil
+	}
+	return s.Barrier(ctx)
 }
 
 func (s *Shard) awaitJournalRoom(ctx context.Context) error {
 	full := func() bool {
-		return s.uncheckpointedBytes() >= s.host.config.Limits.JournalCapBytes && !s.failed.Load()
+		return s.uncheckpointedBytes() >= s.host.config.Limits.JournalCapBytes && s.Elected()
 	}
 	for full() {
 		next := s.checkpointed.Next()
@@ -84,6 +107,7 @@ func (s *Shard) awaitJournalRoom(ctx context.Context) error {
 		s.requestCheckpoint()
 		select {
 		case <-next:
+		case <-time.After(checkpointTick):
 		case <-s.ctx.Done():
 			return ErrNotLeader
 		case <-ctx.Done():
@@ -106,10 +130,11 @@ func (in *instance) barrier() *Proposal {
 func (in *instance) submit(weight int64, start func() raft.ApplyFuture) *Proposal {
 	in.proposing.Lock()
 	defer in.proposing.Unlock()
-	if in.draining || in.shard.failed.Load() {
+	if in.draining || in.shard.failed.Load() || (weight > 0 && in.handingOver.Load()) {
 		in.proposedBytes.Release(weight)
 		return failedProposal(ErrNotLeader)
 	}
+	in.unfinished.Add(1)
 	p := &Proposal{done: make(chan struct{}), future: start(), weight: weight}
 	in.proposals <- p
 	return p
@@ -127,6 +152,7 @@ func (in *instance) completeProposals() {
 			p.result = p.future.Response()
 		}
 		p.future = nil
+		in.unfinished.Add(-1)
 		in.proposedBytes.Release(p.weight)
 		close(p.done)
 	}

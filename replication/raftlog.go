@@ -5,6 +5,8 @@ import (
 	"io"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/sillage-io/sillage/storage"
 )
 
 var errFailed = errors.New("the replica has stopped")
@@ -60,8 +62,7 @@ func (m raftMachine) ApplyBatch(entries []*raft.Log) []any {
 	for i, entry := range entries {
 		results[i] = m.applyOne(entry)
 	}
-	applied := m.appliedIndex.Load()
-	m.journal.Uncache(applied)
+	m.uncache()
 	m.wantsSweep.Store(m.machine.HasUnneededFiles())
 	if m.uncheckpointedBytes() >= m.host.config.Limits.CheckpointBytes {
 		m.requestCheckpoint()
@@ -70,13 +71,17 @@ func (m raftMachine) ApplyBatch(entries []*raft.Log) []any {
 }
 
 func (m raftMachine) applyOne(entry *raft.Log) (result any) {
-	if m.failed.Load() {
+	if m.failed.Load() || m.stalled.Load() {
 		return unapplied{}
 	}
 	if entry.Type == raft.LogCommand {
 		data, err := m.journal.Data(entry)
 		if err == nil {
 			result, err = m.machine.Apply(entry.Term, data)
+		}
+		if errors.Is(err, storage.ErrNotHere) {
+			m.stall(entry.Index)
+			return unapplied{}
 		}
 		if err != nil {
 			m.fail(err)
@@ -91,7 +96,7 @@ func (m raftMachine) applyOne(entry *raft.Log) (result any) {
 func (m raftMachine) Snapshot() (raft.FSMSnapshot, error) {
 	m.applying.Lock()
 	defer m.applying.Unlock()
-	if m.failed.Load() {
+	if m.failed.Load() || m.stalled.Load() {
 		return nil, errFailed
 	}
 	captured, err := m.machine.Capture()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -23,7 +24,8 @@ const journalCacheBytes = 32 << 20
 type Machine interface {
 	// Load replaces the state with the last checkpoint.
 	Load() error
-	// Apply applies a committed entry, whose bytes it must not change. An error stops the replica.
+	// Apply applies a committed entry, whose bytes it must not change. An error stops the replica,
+	// except storage.ErrNotHere, after which it copies the state from another.
 	Apply(term uint64, entry []byte) (result any, err error)
 	// HasUnneededFiles reports whether a checkpoint would free disk space.
 	HasUnneededFiles() bool
@@ -32,6 +34,11 @@ type Machine interface {
 	Capture() (func(*storage.Batch) error, error)
 	// Sweep removes the files that committed checkpoints have given up.
 	Sweep() error
+	// ReadFile returns a part of one of the machine's files, for another replica.
+	ReadFile(name string, position int64, length int) ([]byte, error)
+	// Pull makes durable the files behind another replica's checkpoint, harming nothing that its
+	// own checkpoint covers. It returns the rows to store in place of its own. Apply does not run meanwhile.
+	Pull(rows []storage.Row, read func(name string, position int64, length int) ([]byte, error)) ([]storage.Row, error)
 }
 
 // Shard is this broker's replica of one Raft group.
@@ -47,11 +54,22 @@ type Shard struct {
 	instance atomic.Pointer[instance]
 	failed   atomic.Bool
 
+	followers       followers
+	leases          leases
+	leaderlessSince time.Time
+	stoodAt         time.Time
+
+	stalled   atomic.Bool
+	catchUpTo atomic.Uint64
+	leader    atomic.Pointer[peer.Identity] // who last told this replica to catch up
+
 	applying      sync.Mutex
 	appliedIndex  atomic.Uint64
 	wantsSweep    atomic.Bool
 	captured      []func(*storage.Batch) error // in order, not yet committed
 	checkpointing sync.Mutex
+	closed        bool
+	sweptIndex    uint64
 	checkpoint    atomic.Pointer[checkpoint]
 	checkpointed  Signal
 	checkpointNow chan struct{}
@@ -66,7 +84,7 @@ func openShard(host *Host, id ShardID, founders []peer.Identity, newMachine func
 		host: host, id: id, table: host.table(id), logger: host.config.Logger.With("shard", uint64(id)),
 		checkpointNow: make(chan struct{}, 1),
 	}
-	journalDir, stateDir := filepath.Join(host.dir(id), "journal"), filepath.Join(host.dir(id), "state")
+	journalDir, stateDir := filepath.Join(host.dir(id), "journal"), host.stateDir(id)
 	s.machine = newMachine(stateDir, s.machineTable())
 	if err := errors.Join(s.loadCheckpoint(), s.machine.Load()); err != nil {
 		return nil, err
@@ -141,11 +159,7 @@ func (s *Shard) found(founders []peer.Identity) error {
 	if votes.stored.Term > 0 {
 		return fmt.Errorf("%w: the journal in %s is gone", storage.ErrCorrupt, s.host.dir(s.id))
 	}
-	var voters []Member
-	for _, founder := range founders {
-		voters = append(voters, Member{Identity: founder, Voter: true})
-	}
-	return s.journal.Append([]*raft.Log{{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(configurationOf(voters))}})
+	return s.appendVoters(1, 1, founders)
 }
 
 // ID names the shard.
@@ -165,10 +179,12 @@ func (s *Shard) fail(err error) {
 func (s *Shard) close(checkpoint bool) error {
 	s.cancel()
 	s.running.Wait()
-	current := s.instance.Load()
-	current.drain()
+	s.instance.Load().drain()
 	if checkpoint {
-		s.tryCheckpoint()
+		s.Checkpoint()
 	}
-	return errors.Join(current.stop(), s.journal.Close())
+	s.checkpointing.Lock()
+	defer s.checkpointing.Unlock()
+	s.closed = true
+	return errors.Join(s.instance.Load().stop(), s.journal.Close())
 }

@@ -23,6 +23,9 @@ var ErrNewerFormat = errors.New("written in a newer format")
 // ErrInUse marks a lock that someone else holds.
 var ErrInUse = errors.New("in use by another broker")
 
+// ErrNotHere marks data that this replica never had, and must copy from another.
+var ErrNotHere = errors.New("this replica lacks the data")
+
 // Mode says how a file is opened. Every file is open for reading and writing.
 type Mode uint8
 

@@ -1,0 +1,177 @@
+package log
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/sillage-io/sillage/storage"
+)
+
+const copyChunkBytes = 1 << 20
+
+// Source reads a part of a file of another replica's log.
+type Source func(name string, position int64, length int) ([]byte, error)
+
+// Copy brings the files in a folder up to another replica's State, in as many passes as it takes.
+// It writes only bytes that appending would have written.
+type Copy struct {
+	files *Files
+	dir   string
+	have  map[string]int64
+	dirty map[string]struct{}
+	// Guard, if set, runs each change to the folder, or refuses to.
+	Guard func(change func() error) error
+}
+
+// NewCopy starts from the files that have describes.
+func NewCopy(files *Files, dir string, have State) *Copy {
+	c := &Copy{files: files, dir: dir, have: map[string]int64{}, dirty: map[string]struct{}{}}
+	for _, file := range have.extents() {
+		c.have[file.name] = file.sizeBytes
+	}
+	return c
+}
+
+func (s State) extents() []extent {
+	var extents []extent
+	for _, seg := range s.segments {
+		extents = append(extents, seg.extents()...)
+	}
+	return extents
+}
+
+func (c *Copy) change(run func() error) error {
+	guarded := func() error {
+		if len(c.dirty) == 0 {
+			if err := c.files.fs.MkdirAll(c.dir); err != nil {
+				return err
+			}
+		}
+		return run()
+	}
+	if c.Guard == nil {
+		return guarded()
+	}
+	return c.Guard(guarded)
+}
+
+// Fetch copies what the folder lacks of want, and returns how many bytes that was.
+func (c *Copy) Fetch(want State, source Source) (copiedBytes int64, err error) {
+	for _, file := range want.extents() {
+		for position := c.have[file.name]; position < file.sizeBytes; position = c.have[file.name] {
+			data, err := source(file.name, position, int(min(copyChunkBytes, file.sizeBytes-position)))
+			if err == nil {
+				err = c.change(func() error { return c.write(file.name, data, position) })
+			}
+			if err != nil {
+				return copiedBytes, err
+			}
+			copiedBytes += int64(len(data))
+		}
+	}
+	return copiedBytes, nil
+}
+
+func (c *Copy) write(name string, data []byte, position int64) error {
+	return c.files.with(filepath.Join(c.dir, name), storage.Create, func(file storage.File) error {
+		if _, err := file.WriteAt(data, position); err != nil {
+			return err
+		}
+		file.StartWriteback(position, int64(len(data)))
+		c.have[name], c.dirty[name] = position+int64(len(data)), struct{}{}
+		return nil
+	})
+}
+
+// Link shares the full segments of a log on the same file system, in place of copying them.
+// stored must come from a committed checkpoint, so that no recovery cuts those files.
+func (c *Copy) Link(dir string, stored State) error {
+	if len(stored.segments) == 0 {
+		return nil
+	}
+	stored.segments = stored.segments[:len(stored.segments)-1]
+	for _, file := range stored.extents() {
+		if c.have[file.name] > 0 {
+			continue
+		}
+		if err := c.change(func() error {
+			// Where a link cannot be made, Fetch copies the file.
+			if c.files.fs.Link(filepath.Join(dir, file.name), filepath.Join(c.dir, file.name)) == nil {
+				c.have[file.name], c.dirty[file.name] = file.sizeBytes, struct{}{}
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Flush adds the files of want that have been written to unsynced.
+func (c *Copy) Flush(want State, unsynced *Unsynced) {
+	for _, file := range want.extents() {
+		if _, written := c.dirty[file.name]; written {
+			unsynced.addFile(filepath.Join(c.dir, file.name), true)
+		}
+	}
+}
+
+// Strays returns the names of the segment and index files in dir that come before state.
+func (c *Files) Strays(dir string, state State) ([]string, error) {
+	first := state.End
+	if len(state.segments) > 0 {
+		first = state.segments[0].baseOffset
+	}
+	names, err := c.List(dir)
+	return slices.DeleteFunc(names, func(name string) bool {
+		baseOffset, ok := parseFileName(name)
+		return !ok || baseOffset >= first
+	}), err
+}
+
+// Publish durably creates a small file, whole or not at all.
+func (c *Files) Publish(path string, contents []byte) error {
+	dir, draft := filepath.Dir(path), path+".new"
+	if err := c.fs.MkdirAll(dir); err != nil {
+		return err
+	}
+	file, err := c.fs.Open(draft, storage.Create)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(contents, 0)
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = c.fs.SyncDir(filepath.Dir(dir))
+	}
+	if err == nil {
+		err = c.fs.Rename(draft, path)
+	}
+	if err == nil {
+		err = c.fs.SyncDir(dir)
+	}
+	return err
+}
+
+// Published returns what Publish wrote, or nil when it has not.
+func (c *Files) Published(path string) ([]byte, error) {
+	file, err := c.fs.Open(path, storage.Existing)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	size, err := file.Size()
+	if err != nil {
+		return nil, err
+	}
+	contents := make([]byte, size)
+	if err := readFull(file, path, contents, 0); err != nil {
+		return nil, err
+	}
+	// A killed process may have left the name unsynced.
+	return contents, c.fs.SyncDir(filepath.Dir(path))
+}

@@ -1,0 +1,93 @@
+package partition
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/sillage-io/sillage/log"
+	"github.com/sillage-io/sillage/storage"
+)
+
+// ReadFile returns a part of a partition's file, for another replica.
+func (s *Set) ReadFile(name string, position int64, length int) ([]byte, error) {
+	if !filepath.IsLocal(name) {
+		return nil, fmt.Errorf("%q is not a partition's file", name)
+	}
+	data := make([]byte, length)
+	return data, s.files.ReadAt(filepath.Join(s.dir, name), data, position)
+}
+
+// Pull copies and syncs what this replica lacks of the files behind another's checkpoint.
+// It returns that checkpoint's rows, with whatever they leave unneeded here marked for Sweep.
+func (s *Set) Pull(rows []storage.Row, read func(name string, position int64, length int) ([]byte, error)) ([]storage.Row, error) {
+	var kept []storage.Row
+	var unsynced log.Unsynced
+	discard := func(name string) {
+		kept = append(kept, storage.Row{Key: []byte(trashTable + "/" + name), Value: []byte{formatVersion}})
+	}
+	needed := map[string]bool{}
+	for _, row := range rows {
+		if !strings.HasPrefix(string(row.Key), trashTable+"/") {
+			kept = append(kept, row)
+		}
+		if !strings.HasPrefix(string(row.Key), partitionTable+"/") {
+			continue
+		}
+		theirs, err := decodeRecord(row.Value)
+		if err != nil {
+			return nil, err
+		}
+		folder := folderName(theirs.id, theirs.generation)
+		needed[folder] = true
+		if theirs.arriving {
+			continue
+		}
+		strays, err := s.pullPartition(theirs, read, &unsynced)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range strays {
+			discard(filepath.Join(folder, name))
+		}
+	}
+	folders, err := s.files.List(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, folder := range folders {
+		if !needed[folder] {
+			discard(folder)
+		}
+	}
+	return kept, s.files.Sync(&unsynced)
+}
+
+func (s *Set) pullPartition(theirs record, read log.Source, unsynced *log.Unsynced) (strays []string, _ error) {
+	dir := s.folder(theirs.id, theirs.generation)
+	if s.pulls[dir] == nil {
+		have, err := s.storedLog(theirs.id, theirs.generation)
+		if err != nil {
+			return nil, err
+		}
+		s.pulls[dir] = log.NewCopy(s.files, dir, have)
+	}
+	if _, err := s.pulls[dir].Fetch(theirs.log, inFolder(theirs, read)); err != nil {
+		return nil, err
+	}
+	s.pulls[dir].Flush(theirs.log, unsynced)
+	return s.files.Strays(dir, theirs.log)
+}
+
+// storedLog returns what the last checkpoint holds of one stay of a partition.
+func (s *Set) storedLog(id ID, generation uint64) (log.State, error) {
+	encoded, err := s.table.Sub(partitionTable).Get(id.String())
+	if encoded == nil {
+		return log.State{}, err
+	}
+	stored, err := decodeRecord(encoded)
+	if err != nil || stored.generation != generation || stored.failure != "" {
+		return log.State{}, err
+	}
+	return stored.log, nil
+}
