@@ -57,8 +57,8 @@ func (c *Copy) change(run func() error) error {
 	return c.Guard(guarded)
 }
 
-// Fetch copies what the folder lacks of want, and returns how many bytes that was.
-func (c *Copy) Fetch(want State, source Source) (copiedBytes int64, err error) {
+// Fetch copies what the folder lacks of want.
+func (c *Copy) Fetch(want State, source Source) error {
 	for _, file := range want.extents() {
 		for position := c.have[file.name]; position < file.sizeBytes; position = c.have[file.name] {
 			data, err := source(file.name, position, int(min(copyChunkBytes, file.sizeBytes-position)))
@@ -66,12 +66,11 @@ func (c *Copy) Fetch(want State, source Source) (copiedBytes int64, err error) {
 				err = c.change(func() error { return c.write(file.name, data, position) })
 			}
 			if err != nil {
-				return copiedBytes, err
+				return err
 			}
-			copiedBytes += int64(len(data))
 		}
 	}
-	return copiedBytes, nil
+	return nil
 }
 
 func (c *Copy) write(name string, data []byte, position int64) error {

@@ -156,13 +156,13 @@ func (a *Arrival) Link(set *Set, from *Partition) error {
 }
 
 // Pass copies what is missing of an exported partition. When that is sealed for this move, it finishes the arrival.
-func (a *Arrival) Pass(exported []byte, read log.Source) (copiedBytes int64, arrived bool, err error) {
+func (a *Arrival) Pass(exported []byte, read log.Source) (arrived bool, _ error) {
 	theirs, err := decodeRecord(exported)
 	if err != nil {
-		return 0, false, err
+		return false, err
 	}
-	if copiedBytes, err = a.copy.Fetch(theirs.log, inFolder(theirs, read)); err != nil || theirs.sealedBy != a.partition.generation {
-		return copiedBytes, false, err
+	if err := a.copy.Fetch(theirs.log, inFolder(theirs, read)); err != nil || theirs.sealedBy != a.partition.generation {
+		return false, err
 	}
 	files, dir := a.set.files, a.set.folder(a.partition.id, a.partition.generation)
 	var unsynced log.Unsynced
@@ -177,7 +177,7 @@ func (a *Arrival) Pass(exported []byte, read log.Source) (copiedBytes int64, arr
 	if err == nil {
 		err = a.whileArriving(func() error { return files.Publish(filepath.Join(dir, arrivedFile), exported) })
 	}
-	return copiedBytes, err == nil, err
+	return err == nil, err
 }
 
 func inFolder(of record, read log.Source) log.Source {

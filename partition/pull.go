@@ -72,7 +72,7 @@ func (s *Set) pullPartition(theirs record, read log.Source, unsynced *log.Unsync
 		}
 		s.pulls[dir] = log.NewCopy(s.files, dir, have)
 	}
-	if _, err := s.pulls[dir].Fetch(theirs.log, inFolder(theirs, read)); err != nil {
+	if err := s.pulls[dir].Fetch(theirs.log, inFolder(theirs, read)); err != nil {
 		return nil, err
 	}
 	s.pulls[dir].Flush(theirs.log, unsynced)

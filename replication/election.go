@@ -67,6 +67,12 @@ func (s *Shard) candidacy() (candidacy, bool) {
 	return candidacy{term, lastTerm, lastIndex, state == raft.Candidate, own.Stopping || s.stalled.Load()}, true
 }
 
+// HasLeader reports whether this replica leads, or hears from a leader.
+func (s *Shard) HasLeader() bool {
+	_, leader := s.instance.Load().raft.LeaderWithID()
+	return leader != ""
+}
+
 func (s *Shard) leaderIsGone(leader peer.Identity, term uint64) bool {
 	last, asked := s.host.heard(leader)
 	if last == nil {
@@ -117,7 +123,7 @@ func (s *Shard) considerStanding(now time.Time) {
 	if s.leaderlessSince.IsZero() {
 		s.leaderlessSince = now
 	}
-	voters := s.voters()
+	voters := s.Voters()
 	place := slices.Index(voters, s.host.config.Self)
 	if place < 0 || own.Standing || now.Sub(s.stoodAt) < electionPatience || s.host.Leadership(s.id).Leader >= 0 {
 		return
@@ -147,13 +153,16 @@ func (s *Shard) considerStanding(now time.Time) {
 	}
 }
 
+// ErrNoSuccessor says that no candidate could take over.
+var ErrNoSuccessor = errors.New("no other voter is up to date")
+
 // HandOver makes the first of candidates that is an up-to-date voter the leader. Writes in flight end first,
 // so that no client is left in doubt about one.
 func (s *Shard) HandOver(ctx context.Context, candidates []int32) error {
 	in := s.instance.Load()
 	successor, found := s.successor(candidates)
 	if !found {
-		return errors.New("no other voter is up to date")
+		return ErrNoSuccessor
 	}
 	if !in.handingOver.CompareAndSwap(false, true) {
 		return raft.ErrLeadershipTransferInProgress
@@ -177,7 +186,7 @@ func (s *Shard) HandOver(ctx context.Context, candidates []int32) error {
 }
 
 func (s *Shard) successor(candidates []int32) (peer.Identity, bool) {
-	voters, inSync := s.voters(), s.InSync()
+	voters, inSync := s.Voters(), s.InSync()
 	for _, node := range candidates {
 		for _, voter := range voters {
 			standing, _ := s.host.Standing(voter)

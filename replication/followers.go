@@ -93,7 +93,7 @@ func (s *Shard) CaughtUp(id peer.Identity) bool {
 // InSync returns, on the leader, the voters that are caught up.
 func (s *Shard) InSync() []int32 {
 	var inSync []int32
-	for _, voter := range s.voters() {
+	for _, voter := range s.Voters() {
 		if s.CaughtUp(voter) {
 			inSync = append(inSync, voter.Node)
 		}

@@ -142,10 +142,7 @@ func (h *Host) hear(id peer.Identity, state *neighbour, heard *report, failure e
 }
 
 // answerHeartbeat waits a while for the report to differ from the one that the caller has.
-func (h *Host) answerHeartbeat(ctx context.Context, from peer.Identity, _ uint64, known uint32) (json.RawMessage, error) {
-	if err := h.config.CheckPeer(from); err != nil {
-		return nil, err
-	}
+func (h *Host) answerHeartbeat(ctx context.Context, _ peer.Identity, _ uint64, known uint32) (json.RawMessage, error) {
 	timeout := time.NewTimer(heartbeatInterval)
 	defer timeout.Stop()
 	for {
@@ -220,7 +217,18 @@ func (h *Host) Announce(edit func(*Standing)) {
 
 // Leadership says who leads any shard of the cluster. The claim with the highest term wins.
 func (h *Host) Leadership(id ShardID) Leadership {
-	best := Leadership{Leader: -1}
+	best, _ := h.leadership(id)
+	return best
+}
+
+// Leader returns the broker to send a request for a shard's leader to.
+func (h *Host) Leader(id ShardID) (leader peer.Identity, known bool) {
+	best, leader := h.leadership(id)
+	return leader, best.Leader >= 0
+}
+
+func (h *Host) leadership(id ShardID) (Leadership, peer.Identity) {
+	best, leader := Leadership{Leader: -1}, h.config.Self
 	if shard := h.Shard(id); shard != nil {
 		if claim, leads := shard.claim(); leads {
 			best = claim
@@ -233,14 +241,14 @@ func (h *Host) Leadership(id ShardID) Leadership {
 	if h.terms[id] > best.Term {
 		best = Leadership{Leader: -1, Term: h.terms[id]}
 	}
-	for _, known := range h.neighbours {
+	for claimant, known := range h.neighbours {
 		if known.report != nil {
 			if claim, leads := known.report.Leads[id]; leads && claim.Term == best.Term {
-				best = claim
+				best, leader = claim, claimant
 			}
 		}
 	}
-	return best
+	return best, leader
 }
 
 func sleep(ctx context.Context, duration time.Duration) {

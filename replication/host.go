@@ -65,8 +65,6 @@ type Config struct {
 	Logger  *slog.Logger
 	// Changed is fired when a leader, the replicas in sync or a peer's standing may have changed.
 	Changed *Signal
-	// CheckPeer returns a peer.Refusal for a broker that no longer belongs to the cluster.
-	CheckPeer func(peer.Identity) error
 	// OnRefusal is called, and must not block, when a peer refuses this broker.
 	OnRefusal func(*peer.Refusal)
 	// OnFailure is called, and must not block, when a replica has stopped because its storage failed.

@@ -80,7 +80,7 @@ func (s *Shard) startInstance() error {
 	close(in.started)
 	go in.completeProposals()
 	in.running.Go(in.followLeadership)
-	if slices.Equal(s.voters(), []peer.Identity{s.host.config.Self}) {
+	if slices.Equal(s.Voters(), []peer.Identity{s.host.config.Self}) {
 		in.campaign()
 	}
 	return nil
@@ -139,3 +139,6 @@ func (s *Shard) Elected() bool {
 
 // Term is the latest term that this replica has seen.
 func (s *Shard) Term() uint64 { return s.instance.Load().raft.CurrentTerm() }
+
+// CommitIndex is the last entry that this replica knows to be committed.
+func (s *Shard) CommitIndex() uint64 { return s.instance.Load().raft.CommitIndex() }

@@ -40,7 +40,8 @@ func (s *Shard) Members() []Member {
 	return membersOf(s.instance.Load().raft.GetConfiguration().Configuration())
 }
 
-func (s *Shard) voters() []peer.Identity {
+// Voters returns the members that vote.
+func (s *Shard) Voters() []peer.Identity {
 	var voters []peer.Identity
 	for _, member := range s.Members() {
 		if member.Voter {
@@ -82,7 +83,7 @@ func (s *Shard) StepTowards(ctx context.Context, wanted []Member, maxVoters int)
 		}
 	}
 	// An even number of voters tolerates no more failures than one fewer, so it is only passed through.
-	voters := len(s.voters())
+	voters := len(s.Voters())
 	if voters < maxVoters && len(ready) >= min(1+voters%2, maxVoters-voters) {
 		return in.changeMembers(ctx, in.raft.AddVoter(raft.ServerID(ready[0].String()), raft.ServerAddress(ready[0].String()), 0, raftTimeout))
 	}
@@ -92,7 +93,7 @@ func (s *Shard) StepTowards(ctx context.Context, wanted []Member, maxVoters int)
 // canSpare reports whether the other voters would have a majority that is caught up.
 func (s *Shard) canSpare(voter peer.Identity) bool {
 	others, caughtUp := 0, 0
-	for _, other := range s.voters() {
+	for _, other := range s.Voters() {
 		if other != voter {
 			others++
 			if s.CaughtUp(other) {
@@ -112,6 +113,9 @@ func (in *instance) changeMembers(ctx context.Context, change raft.Future) bool 
 // GoAlone makes this replica the only voter, without the consent of the others. Its log becomes
 // the truth, so it loses nothing only when this replica has every committed entry.
 func (s *Shard) GoAlone(skipTerms uint64) {
+	if s.stalled.Load() {
+		return
+	}
 	s.checkpointing.Lock()
 	defer s.checkpointing.Unlock()
 	if s.ctx.Err() != nil {

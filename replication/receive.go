@@ -87,7 +87,7 @@ func (s *Shard) receivePreVote(_ context.Context, from peer.Identity, asked ball
 }
 
 func (s *Shard) receiveTimeoutNow(_ context.Context, _ peer.Identity, asked ballot) (verdict, error) {
-	if asked.Term != s.Term() || s.stalled.Load() || !slices.Contains(s.voters(), s.host.config.Self) {
+	if asked.Term != s.Term() || s.stalled.Load() || !slices.Contains(s.Voters(), s.host.config.Self) {
 		return verdict{}, errors.New("this replica cannot take over")
 	}
 	s.instance.Load().campaign()

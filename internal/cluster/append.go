@@ -17,6 +17,22 @@ import (
 type Write struct {
 	Replica Replica
 	Batch   protocol.Batch
+	// RequireInSync refuses the write while fewer than min.insync.replicas are caught up.
+	RequireInSync bool
+}
+
+func (w Write) check() error {
+	configs := w.Replica.Settings
+	if len(w.Batch) > int(configs.SegmentBytes) {
+		return protocol.Errorf(kerr.RecordListTooLarge, "the batch has %d bytes, and segment.bytes is %d", len(w.Batch), configs.SegmentBytes)
+	}
+	// As in Kafka, the minimum is at most the replication factor.
+	if minimum := min(int(configs.MinInSyncReplicas), w.Replica.factor); w.RequireInSync && minimum > 1 {
+		if inSync := len(w.Replica.shard.InSync()); inSync < minimum {
+			return protocol.Errorf(kerr.NotEnoughReplicas, "%d replicas are in sync, and min.insync.replicas is %d", inSync, minimum)
+		}
+	}
+	return nil
 }
 
 // Appending is a set of writes on their way to disk.
@@ -40,9 +56,8 @@ func (m *Member) Append(ctx context.Context, writes []Write) *Appending {
 	a := &Appending{results: make([]partition.Result, len(writes))}
 	for i, write := range writes {
 		replica := write.Replica
-		if len(write.Batch) > int(replica.Settings.SegmentBytes) {
-			a.results[i] = partition.Refused(protocol.Errorf(kerr.RecordListTooLarge,
-				"the batch has %d bytes, and segment.bytes is %d", len(write.Batch), replica.Settings.SegmentBytes))
+		if err := write.check(); err != nil {
+			a.results[i] = partition.Refused(err)
 			continue
 		}
 		at := slices.IndexFunc(a.entries, func(entry shardEntry) bool { return entry.shard == replica.shard })

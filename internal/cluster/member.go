@@ -9,10 +9,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/settings"
@@ -36,28 +41,42 @@ type Config struct {
 	ClusterID string
 	Rack      string
 	Endpoints []metadata.Endpoint
+	// PeerListener takes other brokers' connections, and is closed with the Member. It is nil on a broker that stays alone.
+	PeerListener net.Listener
+	// PeerAddress is where the others reach PeerListener.
+	PeerAddress string
+	// Peers are the peer addresses of the brokers that found the cluster together. One that is not among them joins through them.
+	Peers map[int32]string
+	// Join lists the peer addresses of brokers whose cluster this one joins.
+	Join []string
 	// Settings are the static broker settings.
 	Settings settings.Values
 	Logger   *slog.Logger
 	Limits   replication.Limits
 	// OpenFiles bounds the open segment and index files; 0 takes the default.
 	OpenFiles int
+	// MaxVersion, unless 0, lets a test stand in for a release that supports another cluster version.
+	MaxVersion int16
 }
 
 // Member is one running broker.
 type Member struct {
 	config   Config
+	identity *identityStore
 	self     peer.Identity
+	network  *peer.Network // nil without a peer port
 	host     *replication.Host
 	files    *log.Files
 	metadata *metadata.Machine
+	tenders  sync.Map // of *tender, by the ids of the shards that hold partitions
 
-	changed  replication.Signal
-	resolved atomic.Pointer[resolvedSettings]
-	// settled is the latest revision that this broker's shards have followed.
-	settled     atomic.Uint64
+	founding, recovering bool
+
+	changed     replication.Signal
+	resolved    atomic.Pointer[resolvedSettings]
 	updating    chan struct{} // held by one Update at a time
 	producerIDs producerIDBlock
+	moveRate    *rate.Limiter
 
 	failOnce sync.Once
 	failure  error
@@ -68,44 +87,97 @@ type Member struct {
 	running sync.WaitGroup
 }
 
-// Open recovers the broker from its data folder, and returns once it is registered and serves its partitions.
-// ctx bounds only the wait.
+// Open recovers the broker from its data folder, founds or joins its cluster if it has none, and
+// returns once it is registered and serves its partitions. ctx bounds only the wait.
 func Open(ctx context.Context, config Config) (*Member, error) {
-	m := &Member{
-		config: config, files: log.NewFiles(config.Folder.FS, cmp.Or(config.OpenFiles, defaultOpenFiles)),
-		updating: make(chan struct{}, 1), failed: make(chan struct{}),
-	}
-	m.ctx, m.cancel = context.WithCancel(context.Background())
-	stored, err := loadIdentity(config)
+	m, err := newMember(config)
 	if err != nil {
 		return nil, err
 	}
-	m.self = stored.Identity
-	m.host = replication.NewHost(replication.Config{
-		Folder: config.Folder, Self: m.self, Limits: config.Limits, Logger: config.Logger,
-		OnChange: m.changed.Fire, OnFailure: m.fail,
-	})
-	_, err = m.host.Start(metadataShard, []peer.Identity{m.self}, func(_ string, table storage.Table) replication.Machine {
-		m.metadata = metadata.NewMachine(table, m.changed.Fire)
-		return m.metadata
-	})
-	if err == nil {
-		m.running.Go(m.reconcile)
-		err = m.register(ctx, stored.ClusterID)
-	}
-	if err != nil {
+	if err := m.start(ctx); err != nil {
 		return nil, errors.Join(cmp.Or(m.Err(), err), m.Close())
 	}
-	m.running.Go(m.enforceRetention)
-	m.running.Go(m.expireProducers)
 	return m, nil
 }
 
-// Close checkpoints and stops the broker's shards.
-func (m *Member) Close() error {
+func newMember(config Config) (*Member, error) {
+	m := &Member{
+		config: config, files: log.NewFiles(config.Folder.FS, cmp.Or(config.OpenFiles, defaultOpenFiles)),
+		updating: make(chan struct{}, 1), failed: make(chan struct{}), moveRate: rate.NewLimiter(0, replication.MaxReadBytes),
+	}
+	var err error
+	if m.identity, err = openIdentity(config); err != nil {
+		return nil, err
+	}
+	if stored := m.identity.get(); config.PeerListener != nil {
+		if m.network, err = peer.Listen(config.PeerListener, config.PeerAddress, stored.Identity, stored.Membership, config.Folder.Table("peer")); err != nil {
+			return nil, err
+		}
+	}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	return m, nil
+}
+
+func (m *Member) start(ctx context.Context) error {
+	if err := m.enter(ctx); err != nil {
+		return err
+	}
+	if err := m.startMetadata(); err != nil {
+		return err
+	}
+	if m.network != nil {
+		m.handlePeers()
+	}
+	m.startTender(m.metadataShard())
+	m.running.Go(m.reconcile)
+	if err := m.register(ctx); err != nil {
+		return err
+	}
+	if err := m.becomeReady(ctx); err != nil {
+		return err
+	}
+	m.running.Go(m.govern)
+	m.running.Go(m.enforceRetention)
+	m.running.Go(m.expireProducers)
+	if m.network != nil {
+		m.running.Go(m.watchMembership)
+	}
+	return nil
+}
+
+func (m *Member) startMetadata() error {
+	stored := m.identity.get()
+	m.self = stored.Identity
+	m.host = replication.NewHost(replication.Config{
+		Folder: m.config.Folder, Self: m.self, Network: m.network, Limits: m.config.Limits, Logger: m.config.Logger,
+		Changed: &m.changed, OnRefusal: m.refused,
+		OnFailure: func(err error) { m.fail(fmt.Errorf("the storage in %s failed: %w", m.config.Folder.Path, err)) },
+	})
+	_, err := m.host.Start(metadataShard, stored.Founders, func(_ string, table storage.Table) replication.Machine {
+		m.metadata = metadata.NewMachine(table, m.changed.Fire)
+		return m.metadata
+	})
+	return err
+}
+
+func (m *Member) metadataShard() *replication.Shard { return m.host.Shard(metadataShard) }
+
+func (m *Member) standing() replication.Standing {
+	own, _ := m.host.Standing(m.self)
+	return own
+}
+
+// Close checkpoints and stops the broker's shards. Call HandOver first, for the clients' sake.
+func (m *Member) Close() (err error) {
 	m.cancel()
 	m.running.Wait()
-	err := m.host.Close()
+	if m.network != nil {
+		// The peers notice at once, and need not wait for the last checkpoints.
+		m.network.Close()
+	}
+	if m.host != nil {
+		err = m.host.Close()
+	}
 	m.files.Close()
 	return err
 }
@@ -118,7 +190,7 @@ func (m *Member) fail(err error) {
 	m.changed.Fire()
 }
 
-// Failed is closed when the broker's storage has failed, and it must stop. Err says why.
+// Failed is closed when the broker must stop: its storage has failed, or it no longer belongs to its cluster. Err says why.
 func (m *Member) Failed() <-chan struct{} { return m.failed }
 
 // Err is nil until Failed is closed.
@@ -185,4 +257,27 @@ func (m *Member) await(ctx context.Context, done func() bool) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// awaitBriefly is await, except that running out of time is no error.
+func (m *Member) awaitBriefly(ctx context.Context, limit time.Duration, done func() bool) error {
+	brief, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if err := m.await(brief, done); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return ctx.Err()
+}
+
+// retry repeats attempt until it succeeds: at every change, and after a pause.
+func (m *Member) retry(ctx context.Context, attempt func() error) error {
+	for succeeded := false; !succeeded; {
+		if err := m.awaitBriefly(ctx, reconcileRetry, func() bool {
+			succeeded = attempt() == nil
+			return succeeded
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -1,17 +1,26 @@
 package cluster
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/replication"
+	"github.com/sillage-io/sillage/replication/peer"
 	"github.com/sillage-io/sillage/storage"
 )
 
 // reconcileRetry is how soon unfinished work is tried again when nothing else prompts it.
 const reconcileRetry = 100 * time.Millisecond
+
+// reconciler makes this broker's shards follow the metadata.
+type reconciler struct {
+	*Member
+	revision uint64 // that the set of shards has followed
+	progress map[replication.ShardID]shardProgress
+}
 
 // shardProgress is what the reconciler last saw of, and did for, one shard.
 type shardProgress struct {
@@ -20,16 +29,19 @@ type shardProgress struct {
 	revision uint64
 }
 
-// reconcile makes this broker's shards follow the metadata.
 func (m *Member) reconcile() {
-	progress := map[replication.ShardID]shardProgress{}
+	r := reconciler{Member: m, progress: map[replication.ShardID]shardProgress{}}
 	for {
 		changed, image := m.Changed(), m.Image()
+		if err := r.followBrokersAndShards(image); err != nil {
+			m.fail(err)
+			return
+		}
 		var retry <-chan time.Time
-		if !m.reconcileOnce(image, progress) {
+		if r.followPartitions(image) {
+			m.host.Announce(func(standing *replication.Standing) { standing.Revision = image.Revision })
+		} else {
 			retry = time.After(reconcileRetry)
-		} else if m.settled.Swap(image.Revision) != image.Revision {
-			m.changed.Fire()
 		}
 		select {
 		case <-m.ctx.Done():
@@ -40,68 +52,181 @@ func (m *Member) reconcile() {
 	}
 }
 
-// reconcileOnce reports whether nothing is left to do for image.
-func (m *Member) reconcileOnce(image *metadata.Image, progress map[replication.ShardID]shardProgress) bool {
-	settled := true
+func (r *reconciler) followBrokersAndShards(image *metadata.Image) error {
+	if image.Revision == r.revision {
+		return nil
+	}
+	r.revision = image.Revision
+	if err := r.followBrokers(image); err != nil {
+		return err
+	}
+	stored, err := r.host.Stored()
+	if err != nil {
+		return err
+	}
+	for _, id := range stored {
+		// A shard that image lacks may be newer than it, unless its id had been given out by then.
+		if id != metadataShard && image.Shard(id) == nil && id <= image.LastShard {
+			if err := r.removeShard(id); err != nil {
+				return err
+			}
+			delete(r.progress, id)
+		}
+	}
 	for _, placed := range image.Shards() {
-		if !slices.Contains(placed.Replicas(), m.ID()) {
+		if !slices.Contains(placed.Replicas(), r.ID()) {
 			continue
 		}
-		shard, err := m.runShard(placed)
-		if err != nil {
-			m.fail(err)
-			return false
+		if !slices.Contains(stored, placed.ID) {
+			// After a crash the shard must start, and vote, even if the metadata finds no majority.
+			r.metadataShard().Checkpoint()
 		}
-		seen := progress[placed.ID]
+		if _, err := r.runShard(placed); err != nil && !errors.Is(err, replication.ErrRemoved) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reconciler) followBrokers(image *metadata.Image) error {
+	if image.Version > r.MaxVersion() {
+		return peer.Refuse(peer.Unsupported, "the cluster is at version %d, and this release supports up to %d", image.Version, r.MaxVersion())
+	}
+	if r.network == nil {
+		return nil
+	}
+	var peers []peer.Identity
+	addresses := map[int32]string{}
+	for _, broker := range image.Brokers() {
+		peers, addresses[broker.ID] = append(peers, broker.Identity()), broker.PeerAddress
+	}
+	if !r.standing().Ready { // The image may be older than the addresses.
+		for node, address := range r.identity.get().Addresses {
+			addresses[node] = address
+		}
+	}
+	for node, address := range addresses {
+		r.network.SetAddress(node, address, peer.FromMetadata)
+	}
+	r.host.SetPeers(peers)
+	return r.identity.keepAddresses(addresses)
+}
+
+func (m *Member) runShard(placed *metadata.Shard) (*replication.Shard, error) {
+	if shard := m.host.Shard(placed.ID); shard != nil {
+		return shard, nil
+	}
+	shard, err := m.host.Start(placed.ID, placed.Founders, func(dir string, table storage.Table) replication.Machine {
+		set := partition.NewSet(m.files, dir, table, m.config.Logger)
+		set.AcceptLoss = m.recovering
+		return set
+	})
+	if err == nil && !m.recovering {
+		m.tenders.Store(placed.ID, m.startTender(shard))
+	}
+	return shard, err
+}
+
+func (m *Member) tender(id replication.ShardID) *tender {
+	found, _ := m.tenders.Load(id)
+	t, _ := found.(*tender)
+	return t
+}
+
+func (m *Member) removeShard(id replication.ShardID) error {
+	if t := m.tender(id); t != nil {
+		t.stop()
+		m.tenders.Delete(id)
+		defer notifyAll(t.shard)
+	}
+	return m.host.Remove(id, m.files.Remove)
+}
+
+func notifyAll(shard *replication.Shard) {
+	partitions, _ := partitionsOf(shard).All()
+	for _, p := range partitions {
+		p.Notify()
+	}
+}
+
+// followPartitions reports whether every partition of image is open here if it should be, and has a known leader if it can.
+func (r *reconciler) followPartitions(image *metadata.Image) bool {
+	settled := true
+	for _, placed := range image.Shards() {
+		shard := r.host.Shard(placed.ID)
+		if shard == nil || !shard.Elected() {
+			settled = settled && (r.host.Leadership(placed.ID).Leader != NoBroker || !r.mayElect(image, placed))
+		}
+		if shard == nil {
+			continue
+		}
+		seen := r.progress[placed.ID]
 		term, leads := shard.Serving()
 		if term != seen.term || leads != seen.leads {
 			seen = shardProgress{term: term, leads: leads}
-			partitions, _ := partitionsOf(shard).All()
-			for _, p := range partitions {
-				p.Notify()
-			}
+			notifyAll(shard)
 		}
-		if leads && seen.revision != image.Revision && m.openAndClose(shard, image) {
+		if leads && seen.revision != image.Revision && r.followInShard(shard, image) {
 			seen.revision = image.Revision
 		}
-		progress[placed.ID] = seen
-		settled = settled && seen.revision == image.Revision
+		r.progress[placed.ID] = seen
+		settled = settled && (seen.revision == image.Revision || !shard.Elected())
 	}
 	return settled
 }
 
-func (m *Member) runShard(placed *metadata.Shard) (*replication.Shard, error) {
-	if shard := m.host.Shard(placed.ID); shard != nil || m.Err() != nil {
-		return shard, m.Err()
+// mayElect reports whether a majority of a shard's founders may be up.
+func (m *Member) mayElect(image *metadata.Image, placed *metadata.Shard) bool {
+	up := 0
+	for _, founder := range placed.Founders {
+		if image.Broker(founder.Node).Identity() == founder && !m.host.Down(founder) {
+			up++
+		}
 	}
-	return m.host.Start(placed.ID, placed.Founders, func(dir string, table storage.Table) replication.Machine {
-		return partition.NewSet(m.files, dir, table, m.config.Logger)
-	})
+	return up > len(placed.Founders)/2
 }
 
-// openAndClose gives a shard that this broker leads the partitions that image says it holds.
-func (m *Member) openAndClose(shard *replication.Shard, image *metadata.Image) bool {
-	set := partitionsOf(shard)
-	held, revision := set.All()
+// followInShard opens, seals and closes the partitions of a shard that this broker leads, as image says.
+func (m *Member) followInShard(shard *replication.Shard, image *metadata.Image) bool {
+	held, revision := partitionsOf(shard).All()
 	if revision > image.Revision {
 		return false // The shard has seen later metadata, so what image lacks is not gone.
 	}
 	var gone []partition.ID
+	var seals []partition.Seal
+	kept := make(map[partition.ID]bool, len(held))
 	for _, p := range held {
-		if image.TopicByID(p.ID().Topic) == nil {
+		placed, exists := image.Partition(p.ID().Topic, p.ID().Index)
+		move := placed.Move
+		owned := exists && placed.Shard == shard.ID() && placed.Generation == p.Generation() && !p.Arriving()
+		if !owned && (move == nil || move.Target != shard.ID() || move.Generation != p.Generation()) {
 			gone = append(gone, p.ID())
+			continue
+		}
+		kept[p.ID()] = true
+		seal := partition.Seal{ID: p.ID()}
+		if owned && move != nil && move.Phase != metadata.Copying {
+			seal.Generation = move.Generation
+		}
+		if p.SealedBy() != seal.Generation {
+			seals = append(seals, seal)
 		}
 	}
 	var missing []partition.Opening
 	for topic := range image.Topics() {
 		for index, placed := range topic.Partitions {
-			if id := (partition.ID{Topic: topic.ID, Index: int32(index)}); placed.Shard == shard.ID() && set.Get(id) == nil {
+			switch id := (partition.ID{Topic: topic.ID, Index: int32(index)}); {
+			case placed.Destination() != shard.ID() && placed.Shard != shard.ID(), kept[id]:
+			case placed.Shard == shard.ID():
 				missing = append(missing, partition.Opening{ID: id, Generation: placed.Generation, EpochBase: placed.EpochBase})
+			default:
+				missing = append(missing, partition.Opening{ID: id, Generation: placed.Move.Generation, Arriving: true})
 			}
 		}
 	}
 	return (len(gone) == 0 || m.applies(shard, partition.CloseEntry(image.Revision, gone))) &&
-		(len(missing) == 0 || m.applies(shard, partition.OpenEntry(image.Revision, missing)))
+		(len(missing) == 0 || m.applies(shard, partition.OpenEntry(image.Revision, missing))) &&
+		(len(seals) == 0 || m.applies(shard, partition.SealEntry(image.Revision, seals)))
 }
 
 // applies proposes an entry, and reports whether all of it was applied.

@@ -30,8 +30,9 @@ type Replica struct {
 	Settings    *settings.Topic
 	LeaderEpoch int32
 	// Leads is false on a follower, which holds only committed records but may be behind.
-	Leads bool
-	shard *replication.Shard
+	Leads  bool
+	shard  *replication.Shard
+	factor int
 }
 
 func partitionsOf(shard *replication.Shard) *partition.Set { return shard.Machine().(*partition.Set) }
@@ -42,15 +43,16 @@ func (m *Member) Local(topic *metadata.Topic, index int32) (Replica, error) {
 		return Replica{}, errNoPartition
 	}
 	placed := topic.Partitions[index]
-	shard := m.host.Shard(placed.Shard)
-	if shard == nil {
+	image := m.Image()
+	shard, replicas := m.host.Shard(placed.Shard), image.Shard(placed.Shard)
+	if shard == nil || replicas == nil {
 		return Replica{}, errNotLeader
 	}
 	term, leads := shard.Serving()
 	p := partitionsOf(shard).Get(partition.ID{Topic: topic.ID, Index: index})
 	opened := p != nil && p.Generation() == placed.Generation
 	switch {
-	case (!leads || !opened) && shard.Elected() && m.Image().TopicByID(topic.ID) == topic:
+	case (!leads || !opened) && shard.Elected() && image.TopicByID(topic.ID) == topic:
 		return Replica{}, errOpening
 	case !opened:
 		return Replica{}, errNotLeader
@@ -60,7 +62,10 @@ func (m *Member) Local(topic *metadata.Topic, index int32) (Replica, error) {
 	if err := p.Err(); err != nil {
 		return Replica{}, err
 	}
-	return Replica{Partition: p, Settings: topic.Settings(m.Settings()), LeaderEpoch: max(p.Epoch(term), 0), Leads: leads, shard: shard}, nil
+	return Replica{
+		Partition: p, Settings: topic.Settings(m.Settings()), LeaderEpoch: max(p.Epoch(term), 0), Leads: leads,
+		shard: shard, factor: len(replicas.Founders),
+	}, nil
 }
 
 // Lead returns a partition that this broker leads. It waits briefly for one that it is about to
@@ -83,8 +88,11 @@ func (m *Member) Lead(ctx context.Context, topic *metadata.Topic, index int32) (
 
 // Barrier returns once this broker has proved that it still leads, in the same epoch, and has applied
 // every earlier write. Use it before an answer that would mislead if it came from a deposed leader.
-func (r Replica) Barrier(ctx context.Context) error {
-	if err := r.shard.Barrier(ctx); err != nil {
+func (r Replica) Barrier(ctx context.Context) error { return r.BarrierSince(ctx, time.Now()) }
+
+// BarrierSince is Barrier for a request that came at the given time. The request's partitions in one shard share one proof.
+func (r Replica) BarrierSince(ctx context.Context, asked time.Time) error {
+	if err := r.shard.BarrierSince(ctx, asked); err != nil {
 		return wireError(err)
 	}
 	if term, leads := r.shard.Serving(); !leads || r.Epoch(term) != r.LeaderEpoch {

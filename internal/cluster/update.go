@@ -3,24 +3,49 @@ package cluster
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
+	"github.com/sillage-io/sillage/replication/peer"
 )
 
-// producerIDBlockSize is how many producer ids a broker takes at a time.
-const producerIDBlockSize = 1000
+const (
+	// producerIDBlockSize is how many producer ids a broker takes at a time.
+	producerIDBlockSize = 1000
+	settleTimeout       = 10 * time.Second
+)
 
 // Sync returns metadata that has every change which any broker had acknowledged before the call.
 func (m *Member) Sync(ctx context.Context) (*metadata.Image, error) {
-	shard := m.host.Shard(metadataShard)
-	err := m.await(ctx, func() bool {
-		_, serving := shard.Serving()
-		return serving && shard.Barrier(ctx) == nil
+	var revision uint64
+	err := m.retry(ctx, func() (err error) {
+		revision, err = askLeader(ctx, m, metadataShard, peer.SyncMetadata, struct{}{}, m.answerSync)
+		return err
 	})
+	if err == nil {
+		err = m.await(ctx, func() bool { return m.Image().Revision >= revision })
+	}
 	return m.Image(), err
+}
+
+func (m *Member) answerSync(ctx context.Context, _ peer.Identity, _ uint64, _ struct{}) (uint64, error) {
+	err := m.metadataShard().Barrier(ctx)
+	return m.Image().Revision, err
+}
+
+func (m *Member) answerProposal(ctx context.Context, _ peer.Identity, _ uint64, entry []byte) (applied bool, _ error) {
+	if err := metadata.CheckEntry(entry); err != nil {
+		return false, err
+	}
+	shard := m.metadataShard()
+	conflict, err := shard.Propose(ctx, entry).Wait(ctx)
+	if err == nil {
+		_ = shard.Barrier(ctx) // It tells the followers of the commit now, and not after a pause.
+	}
+	return conflict == nil, err
 }
 
 // Preview runs edit on a draft of the latest metadata, and applies nothing.
@@ -37,10 +62,10 @@ func (m *Member) Preview(ctx context.Context, edit func(*metadata.Draft) error) 
 // Give ctx a deadline: without a majority of the metadata's voters, Update waits.
 func (m *Member) Update(ctx context.Context, edit func(*metadata.Draft) error) error {
 	revision, err := m.commit(ctx, edit)
-	if err != nil {
-		return err
+	if err == nil {
+		m.awaitSettled(ctx, revision)
 	}
-	return m.awaitSettled(ctx, revision)
+	return err
 }
 
 // commit returns the revision that holds the change.
@@ -51,22 +76,53 @@ func (m *Member) commit(ctx context.Context, edit func(*metadata.Draft) error) (
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
-	image, err := m.Sync(ctx)
-	if err != nil {
-		return 0, err
+	for {
+		image, err := m.Sync(ctx)
+		if err != nil {
+			return 0, err
+		}
+		draft := metadata.NewDraft(image, m.View())
+		if err := edit(draft); err != nil || draft.Empty() {
+			return image.Revision, err
+		}
+		if applied, err := m.submit(ctx, draft); applied || err != nil {
+			return draft.Image().Revision, err
+		}
 	}
-	draft := metadata.NewDraft(image, m.View())
-	if err := edit(draft); err != nil || draft.Empty() {
-		return image.Revision, err
-	}
-	if result, err := m.host.Shard(metadataShard).Propose(ctx, draft.Entry()).Wait(ctx); err != nil || result != nil {
-		return 0, protocol.Errorf(kerr.RequestTimedOut, "the change may or may not have been applied")
-	}
-	return draft.Image().Revision, nil
 }
 
-func (m *Member) awaitSettled(ctx context.Context, revision uint64) error {
-	return m.await(ctx, func() bool { return m.settled.Load() >= revision })
+// submit proposes a draft until it is known whether it was applied. It can be applied only once.
+func (m *Member) submit(ctx context.Context, draft *metadata.Draft) (applied bool, _ error) {
+	entry, attempts := draft.Entry(), 0
+	err := m.retry(ctx, func() (err error) {
+		attempts++
+		applied, err = askLeader(ctx, m, metadataShard, peer.ProposeMetadata, entry, m.answerProposal)
+		return err
+	})
+	if err != nil || (!applied && attempts == 1) {
+		return false, err
+	}
+	if applied {
+		return true, m.await(ctx, func() bool { return m.Image().Revision >= draft.Image().Revision })
+	}
+	image, err := m.Sync(ctx)
+	applied, known := draft.Outcome(image)
+	if err != nil || (!applied && !known) {
+		return false, protocol.Errorf(kerr.RequestTimedOut, "the change may or may not have been applied")
+	}
+	return applied, nil
+}
+
+// awaitSettled gives the running brokers a limited time to act on a revision, which is committed either way.
+func (m *Member) awaitSettled(ctx context.Context, revision uint64) {
+	_ = m.awaitBriefly(ctx, settleTimeout, func() bool {
+		for _, broker := range m.Image().Brokers() {
+			if standing, _ := m.host.Standing(broker.Identity()); standing.Ready && standing.Revision < revision {
+				return false
+			}
+		}
+		return true
+	})
 }
 
 type producerIDBlock struct {

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"slices"
+
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/replication"
 )
@@ -34,29 +36,38 @@ func (m *Member) View() *View {
 	return &View{Image: m.Image(), member: m, shards: map[replication.ShardID]shardStatus{}}
 }
 
-// Live reports whether a broker is running.
-func (v *View) Live(broker int32) bool { return broker == v.member.ID() }
+// Live reports whether a broker is running and serves clients.
+func (v *View) Live(id int32) bool {
+	broker := v.Broker(id)
+	if broker == nil {
+		return false
+	}
+	standing, _ := v.member.host.Standing(broker.Identity())
+	return standing.Ready || id == v.member.ID()
+}
 
-// LiveBrokers returns the brokers that clients should be told of.
+// LiveBrokers returns the brokers that clients should be told of. A broker that sees no majority
+// may be the one that is cut off, so it names them all, and does not strand its clients.
 func (v *View) LiveBrokers() []*metadata.Broker {
-	var live []*metadata.Broker
-	for _, broker := range v.Brokers() {
-		if v.Live(broker.ID) {
-			live = append(live, broker)
-		}
+	live := slices.DeleteFunc(v.Brokers(), func(broker *metadata.Broker) bool { return !v.Live(broker.ID) })
+	if _, known := v.member.host.Leader(metadataShard); !known && len(live) <= len(v.Brokers())/2 {
+		return v.Brokers()
 	}
 	return live
 }
 
 // Controller returns a running broker for clients to send admin requests to. Any would do.
-func (v *View) Controller() int32 { return v.member.ID() }
-
-// Term is the latest term of a shard that this broker knows.
-func (v *View) Term(id replication.ShardID) uint64 {
-	if shard := v.member.host.Shard(id); shard != nil {
-		return shard.Term()
+func (v *View) Controller() int32 {
+	if leader := v.member.host.Leadership(metadataShard).Leader; v.Live(leader) {
+		return leader
 	}
-	return 0
+	return v.member.ID()
+}
+
+// Leadership returns the latest term of a shard that this broker knows, and whether anyone leads it.
+func (v *View) Leadership(id replication.ShardID) (term uint64, led bool) {
+	leadership := v.member.host.Leadership(id)
+	return leadership.Term, leadership.Leader != NoBroker
 }
 
 // Partition describes a partition that topic, which comes from this view, has.
@@ -68,13 +79,26 @@ func (v *View) Partition(topic *metadata.Topic, index int32) PartitionStatus {
 		v.shards[placed.Shard] = shard
 	}
 	shard.LeaderEpoch = max(int32(shard.term)+placed.EpochBase, 0)
+	if move := placed.Move; move != nil && move.Phase == metadata.Proceeding {
+		// Elections in the shard that it leaves no longer count: clients would ignore the target's lower epoch.
+		shard.LeaderEpoch = min(shard.LeaderEpoch, move.LeaderEpoch-1)
+	}
 	return shard.PartitionStatus
 }
 
 func (v *View) describeShard(shard *metadata.Shard) shardStatus {
-	status := shardStatus{PartitionStatus{Leader: NoBroker, Replicas: shard.Replicas(), InSync: shard.Replicas()}, v.Term(shard.ID)}
-	if local := v.member.host.Shard(shard.ID); local != nil && local.Elected() {
-		status.Leader = v.member.ID()
+	leadership := v.member.host.Leadership(shard.ID)
+	status := shardStatus{PartitionStatus{Leader: NoBroker, Replicas: shard.Replicas(), InSync: []int32{}}, leadership.Term}
+	for _, id := range status.Replicas {
+		switch {
+		case !v.Live(id):
+			status.Offline = append(status.Offline, id)
+		case slices.Contains(leadership.InSync, id):
+			status.InSync = append(status.InSync, id)
+		}
+	}
+	if v.Live(leadership.Leader) {
+		status.Leader = leadership.Leader
 	}
 	return status
 }

@@ -18,6 +18,10 @@ type Broker struct {
 	FetchMaxBytes     int32
 	FetchSessionSlots int
 
+	AutoLeaderRebalance    bool
+	AutoPartitionRebalance bool
+	MoveBytesPerSecond     int64
+
 	RetentionCheckInterval            time.Duration
 	ProducerIDExpiration              time.Duration
 	ProducerIDExpirationCheckInterval time.Duration
@@ -54,6 +58,10 @@ const (
 var typedSettings = []typedSetting{
 	{definition{"auto.create.topics.enable", typeBoolean, "true", nil, "Whether asking for a missing topic creates it."},
 		atStart, func(b *Broker, v value) { b.AutoCreateTopics = v.bool() }},
+	{definition{"auto.leader.rebalance.enable", typeBoolean, "true", nil, "Whether partitions return to their preferred leader by themselves."},
+		atStart, func(b *Broker, v value) { b.AutoLeaderRebalance = v.bool() }},
+	{definition{"auto.partition.rebalance.enable", typeBoolean, "false", nil, "Whether partitions are spread anew when a broker joins."},
+		anyTime, func(b *Broker, v value) { b.AutoPartitionRebalance = v.bool() }},
 	{definition{"connections.max.idle.ms", typeLong, "600000", nil, "How long a silent connection stays open; -1 for ever."},
 		atStart, func(b *Broker, v value) { b.ConnectionMaxIdle = v.millis() }},
 	{definition{"default.replication.factor", typeInt, "1", between(1, 32767), "The replicas of a topic that does not say."},
@@ -62,6 +70,8 @@ var typedSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.DeleteTopics = v.bool() }},
 	{definition{"fetch.max.bytes", typeInt, "57671680", atLeast(1024), "The most that one fetch returns, unless its first batch is larger."},
 		atStart, func(b *Broker, v value) { b.FetchMaxBytes = v.int32() }},
+	{definition{"follower.replication.throttled.rate", typeLong, "104857600", atLeast(1), "The bytes a second that a broker copies for the partitions that move to it."},
+		anyTime, func(b *Broker, v value) { b.MoveBytesPerSecond = v.int64() }},
 	{definition{"group.initial.rebalance.delay.ms", typeInt, "3000", atLeast(0), "How long an empty group waits for more members."},
 		atStart, func(b *Broker, v value) { b.GroupInitialRebalanceDelay = v.millis() }},
 	{definition{"group.max.session.timeout.ms", typeInt, "1800000", nil, "The longest session timeout that a member may ask for."},

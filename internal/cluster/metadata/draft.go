@@ -16,8 +16,8 @@ const rememberedChanges = 16
 // Conditions is what the drafting broker sees of the running cluster.
 type Conditions interface {
 	Live(broker int32) bool
-	// Term is at most the shard's real term.
-	Term(shard replication.ShardID) uint64
+	// Leadership returns a term that is at most the shard's real one, and whether the shard has a leader.
+	Leadership(shard replication.ShardID) (term uint64, led bool)
 }
 
 // Draft is a change in the making. Any broker may draft one: it is applied
@@ -29,6 +29,7 @@ type Draft struct {
 	id         uint64
 	change     change
 	empty      bool
+	copied     map[*Topic]bool // whose partitions are the draft's own
 	placed     int
 	load       map[replication.ShardID]int // partitions by shard; nil until placement needs it
 }
@@ -36,8 +37,8 @@ type Draft struct {
 // NewDraft starts a change to base.
 func NewDraft(base *Image, conditions Conditions) *Draft {
 	d := &Draft{
-		image: base, conditions: conditions, id: rand.Uint64(),
-		change: change{Brokers: map[int32]*Broker{}, Shards: map[replication.ShardID]*Shard{}, Topics: map[string]*Topic{}},
+		image: base, conditions: conditions, id: rand.Uint64(), copied: map[*Topic]bool{},
+		change: change{Base: base.Revision, Brokers: map[int32]*Broker{}, Shards: map[replication.ShardID]*Shard{}, Topics: map[string]*Topic{}},
 	}
 	d.editCluster(func(c *Cluster) {
 		c.Revision++
@@ -59,7 +60,7 @@ func (d *Draft) Entry() []byte { return storage.EncodeJSON(formatVersion, d.chan
 
 // Outcome says whether the draft was applied, if image, which is at its revision or later, still tells.
 func (d *Draft) Outcome(image *Image) (applied, known bool) {
-	return slices.Contains(image.RecentChanges, d.id), image.Revision-d.image.Revision < rememberedChanges
+	return slices.Contains(image.RecentChanges, d.id), image.Revision-d.change.Base <= rememberedChanges
 }
 
 func (d *Draft) set(c change) {
@@ -78,12 +79,9 @@ func (d *Draft) editCluster(edit func(*Cluster)) {
 	d.set(change{Cluster: &cluster})
 }
 
-// NameCluster gives a new cluster its id.
-func (d *Draft) NameCluster(id string) { d.editCluster(func(c *Cluster) { c.ID = id }) }
-
-// PutBroker registers a broker, or replaces its registration.
-func (d *Draft) PutBroker(broker Broker) {
-	d.set(change{Brokers: map[int32]*Broker{broker.ID: &broker}})
+// NameCluster gives a new cluster its id and its version.
+func (d *Draft) NameCluster(id string, version int16) {
+	d.editCluster(func(c *Cluster) { c.ID, c.Version = id, version })
 }
 
 // SetBrokerConfigs replaces the dynamic configs of one broker, or of AllBrokers.

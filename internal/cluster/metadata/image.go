@@ -23,12 +23,17 @@ const AllBrokers = -1
 
 // Cluster is what there is one of.
 type Cluster struct {
-	ID string `json:"id"`
-	// Revision counts the changes that have been applied.
+	ID      string `json:"id"`
+	Version int16  `json:"version"`
+	// Revision rises with each change that is applied.
 	Revision       uint64                    `json:"revision"`
 	LastShard      replication.ShardID       `json:"lastShard"`
 	NextProducerID int64                     `json:"nextProducerId"`
 	BrokerConfigs  map[int32]settings.Values `json:"brokerConfigs,omitempty"`
+	// Retired lists the brokers that were last removed.
+	Retired []peer.Identity `json:"retired,omitempty"`
+	// RebalanceDue says that a broker has joined since the partitions were placed.
+	RebalanceDue bool `json:"rebalanceDue,omitempty"`
 	// RecentChanges lets a proposer that lost its answer find out whether its change was applied.
 	RecentChanges []uint64 `json:"recentChanges,omitempty"`
 }
@@ -46,6 +51,11 @@ type Broker struct {
 	Incarnation string     `json:"incarnation"`
 	Rack        string     `json:"rack,omitempty"`
 	Endpoints   []Endpoint `json:"endpoints"`
+	PeerAddress string     `json:"peerAddress,omitempty"`
+	// MaxVersion is the newest cluster version that its release supports.
+	MaxVersion int16 `json:"maxVersion"`
+	// Draining brokers are being emptied, to be unregistered.
+	Draining bool `json:"draining,omitempty"`
 }
 
 // Identity is the broker's name in Raft.
@@ -111,6 +121,7 @@ type Partition struct {
 	Generation uint64 `json:"generation"`
 	// EpochBase plus the shard's term is the partition's leader epoch.
 	EpochBase int32 `json:"epochBase"`
+	Move      *Move `json:"move,omitempty"`
 }
 
 // Image is the metadata at one revision. Neither it nor anything that it points to ever changes.
@@ -155,6 +166,14 @@ func (im *Image) Topic(name string) *Topic {
 func (im *Image) TopicByID(id [16]byte) *Topic {
 	topic, _ := im.topicsByID.Get(id[:])
 	return topic
+}
+
+// Partition returns a partition of the topic with the given id.
+func (im *Image) Partition(topicID [16]byte, index int32) (Partition, bool) {
+	if topic := im.TopicByID(topicID); topic != nil && index >= 0 && int(index) < len(topic.Partitions) {
+		return topic.Partitions[index], true
+	}
+	return Partition{}, false
 }
 
 // Topics yields the topics in the order of their names.

@@ -3,6 +3,7 @@ package metadata
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -20,6 +21,8 @@ var ErrConflict = errors.New("the metadata changed meanwhile")
 // change sets some of the metadata's values; a nil value removes one. An entry
 // is a change, and a checkpoint stores each value as a change of its own.
 type change struct {
+	// Base, in an entry, is the only revision that it may be applied to.
+	Base    uint64                         `json:"base,omitempty"`
 	Cluster *Cluster                       `json:"cluster,omitempty"`
 	Brokers map[int32]*Broker              `json:"brokers,omitempty"`
 	Shards  map[replication.ShardID]*Shard `json:"shards,omitempty"`
@@ -94,13 +97,18 @@ func (m *Machine) Load() error {
 	return nil
 }
 
+// CheckEntry says why no broker could apply an entry, if none could.
+func CheckEntry(entry []byte) error {
+	return storage.DecodeJSON(entry, formatVersion, "a metadata entry", new(change))
+}
+
 // Apply applies an entry from Draft.Entry. Its result is nil or ErrConflict.
 func (m *Machine) Apply(_ uint64, entry []byte) (any, error) {
 	var c change
 	if err := storage.DecodeJSON(entry, formatVersion, "a metadata entry", &c); err != nil {
 		return nil, err
 	}
-	if c.Cluster == nil || c.Cluster.Revision != m.Image().Revision+1 {
+	if c.Cluster == nil || c.Base != m.Image().Revision {
 		return ErrConflict, nil
 	}
 	m.changed["cluster"] = &change{Cluster: c.Cluster}
@@ -143,3 +151,11 @@ func (*Machine) HasUnneededFiles() bool { return false }
 
 // Sweep has nothing to remove.
 func (*Machine) Sweep() error { return nil }
+
+// ReadFile fails: the metadata has no files.
+func (*Machine) ReadFile(string, int64, int) ([]byte, error) { return nil, fs.ErrNotExist }
+
+// Pull returns rows, which are the whole of another replica's checkpoint.
+func (*Machine) Pull(rows []storage.Row, _ func(string, int64, int) ([]byte, error)) ([]storage.Row, error) {
+	return rows, nil
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/replication"
+	"github.com/sillage-io/sillage/replication/peer"
 )
 
 const (
@@ -39,8 +40,9 @@ func (d *Draft) place(existing, count, factor int, assignments [][]int32) ([]Par
 	for i := range partitions {
 		if i < len(assignments) {
 			shard := d.shardFor(assignments[i])
+			term, _ := d.conditions.Leadership(shard)
 			// The base makes a new partition start at leader epoch 0.
-			partitions[i] = Partition{Shard: shard, Generation: d.image.Revision, EpochBase: -int32(max(d.conditions.Term(shard), firstLeaderTerm))}
+			partitions[i] = Partition{Shard: shard, Generation: d.image.Revision, EpochBase: -int32(max(term, firstLeaderTerm))}
 		} else {
 			partitions[i] = partitions[i%len(assignments)]
 		}
@@ -59,6 +61,9 @@ func (d *Draft) checkAssignments(assignments [][]int32, factor int) error {
 			if d.image.Broker(id) == nil {
 				return protocol.Errorf(kerr.InvalidReplicaAssignment, "broker %d is not registered", id)
 			}
+			if d.image.Broker(id).Draining {
+				return protocol.Errorf(kerr.InvalidReplicaAssignment, "broker %d is being decommissioned", id)
+			}
 			if slices.Contains(replicas[:i], id) {
 				return protocol.Errorf(kerr.InvalidReplicaAssignment, "broker %d is named twice for one partition", id)
 			}
@@ -69,7 +74,7 @@ func (d *Draft) checkAssignments(assignments [][]int32, factor int) error {
 
 // rotation returns one list of replicas for each broker, that of the broker with the fewest partitions to lead first.
 func (d *Draft) rotation(factor int) ([][]int32, error) {
-	brokers := d.image.Brokers()
+	brokers := d.image.Active()
 	if factor == 0 {
 		factor = min(defaultReplicationFactor, len(brokers))
 	}
@@ -81,7 +86,9 @@ func (d *Draft) rotation(factor int) ([][]int32, error) {
 	}
 	led := map[int32]int{}
 	for id, partitions := range d.shardLoad() {
-		led[d.image.Shard(id).Founders[0].Node] += partitions
+		if shard := d.image.Shard(id); shard != nil {
+			led[shard.Founders[0].Node] += partitions
+		}
 	}
 	lists := replicaLists(brokers, factor)
 	slices.SortStableFunc(lists, func(a, b []int32) int { return led[a[0]] - led[b[0]] })
@@ -121,7 +128,7 @@ func replicaLists(brokers []*Broker, factor int) [][]int32 {
 // shardFor returns the shard of exactly these registered brokers, which it makes if there is none.
 func (d *Draft) shardFor(replicas []int32) replication.ShardID {
 	for _, shard := range d.image.Shards() {
-		if slices.Equal(shard.Replicas(), replicas) {
+		if slices.Equal(shard.Replicas(), replicas) && !d.mayBeLost(shard) {
 			return shard.ID
 		}
 	}
@@ -134,12 +141,18 @@ func (d *Draft) shardFor(replicas []int32) replication.ShardID {
 	return shard.ID
 }
 
+// mayBeLost reports whether a shard has no leader, and one of its founders has lost its data.
+func (d *Draft) mayBeLost(shard *Shard) bool {
+	_, led := d.conditions.Leadership(shard.ID)
+	return !led && slices.ContainsFunc(shard.Founders, func(founder peer.Identity) bool { return d.image.Broker(founder.Node).Identity() != founder })
+}
+
 func (d *Draft) shardLoad() map[replication.ShardID]int {
 	if d.load == nil {
 		d.load = map[replication.ShardID]int{}
 		for topic := range d.image.Topics() {
 			for _, partition := range topic.Partitions {
-				d.load[partition.Shard]++
+				d.load[partition.Destination()]++
 			}
 		}
 	}

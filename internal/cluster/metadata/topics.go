@@ -32,6 +32,14 @@ type TopicSpec struct {
 	Configs     settings.Values
 }
 
+// OffsetsTopic holds the state of consumer groups.
+const OffsetsTopic = "__consumer_offsets"
+
+// IsInternal reports whether a topic's name is one that Kafka keeps for its coordinators.
+func IsInternal(name string) bool {
+	return name == OffsetsTopic || name == "__transaction_state" || name == "__share_group_state"
+}
+
 // NewID returns a random id for a topic or a cluster. As in Kafka, its text never starts with a dash.
 func NewID() [16]byte {
 	for {
@@ -114,7 +122,7 @@ func (d *Draft) GrowTopic(name string, total int32, assignments [][]int32) error
 	if assignments != nil && len(assignments) != added {
 		return protocol.Errorf(kerr.InvalidReplicaAssignment, "%d partitions are added, and %d are assigned", added, len(assignments))
 	}
-	partitions, err := d.place(len(topic.Partitions), added, len(d.image.Shard(topic.Partitions[0].Shard).Founders), assignments)
+	partitions, err := d.place(len(topic.Partitions), added, len(d.image.Shard(topic.Partitions[0].Destination()).Founders), assignments)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,165 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/log"
+	"github.com/sillage-io/sillage/partition"
+	"github.com/sillage-io/sillage/replication"
+	"github.com/sillage-io/sillage/replication/peer"
+)
+
+const (
+	// quickPass is how short a pass of copying must be for writes to be stopped during the last one.
+	quickPass    = 500 * time.Millisecond
+	passInterval = 100 * time.Millisecond
+)
+
+type arrivalStage int32
+
+const (
+	copying arrivalStage = iota
+	nearlyCopied
+	arrived
+)
+
+// arrival copies one partition to this broker's replica of the shard that it moves to.
+type arrival struct {
+	member    *Member
+	set       *partition.Set
+	partition *partition.Partition
+	cancel    context.CancelFunc
+
+	stage       atomic.Int32
+	copiedBytes atomic.Int64
+}
+
+func (a *arrival) run(ctx context.Context) {
+	files := a.set.Receive(a.partition)
+	for succeeded := time.Now(); ctx.Err() == nil; {
+		began := time.Now()
+		done, err := a.pass(ctx, files)
+		switch {
+		case done:
+			a.stage.Store(int32(arrived))
+			return
+		case err == nil && time.Since(began) < quickPass:
+			a.stage.Store(int32(nearlyCopied))
+		default:
+			a.stage.Store(int32(copying))
+		}
+		if err == nil {
+			succeeded = time.Now()
+		} else if time.Since(succeeded) >= waitLogInterval && ctx.Err() == nil {
+			a.member.config.Logger.Warn("cannot copy a moving partition", "partition", a.partition.ID().String(), "error", err)
+			succeeded = time.Now()
+		}
+		if a.sealing() {
+			sleep(ctx, moveInterval)
+		} else {
+			_ = a.member.awaitBriefly(ctx, passInterval, a.sealing)
+		}
+	}
+}
+
+// placed returns the partition's metadata while this move is on.
+func (a *arrival) placed(image *metadata.Image) (metadata.Partition, bool) {
+	placed, found := image.Partition(a.partition.ID().Topic, a.partition.ID().Index)
+	return placed, found && placed.Move != nil && placed.Move.Generation == a.partition.Generation()
+}
+
+func (a *arrival) sealing() bool {
+	placed, moving := a.placed(a.member.Image())
+	return moving && placed.Move.Phase != metadata.Copying
+}
+
+func (a *arrival) pass(ctx context.Context, files *partition.Arrival) (done bool, _ error) {
+	if sealed, err := a.set.Arrived(a.partition); sealed != nil || err != nil {
+		return err == nil, err
+	}
+	exported, read, err := a.source(ctx, files)
+	if err != nil {
+		return false, err
+	}
+	return files.Pass(exported, func(name string, position int64, length int) ([]byte, error) {
+		if err := a.throttle(ctx, length); err != nil {
+			return nil, err
+		}
+		data, err := read(name, position, length)
+		a.copiedBytes.Add(int64(len(data)))
+		return data, err
+	})
+}
+
+// source prefers this broker's own replica of the shard that the partition leaves, and else takes the leader's.
+func (a *arrival) source(ctx context.Context, files *partition.Arrival) (exported []byte, _ log.Source, err error) {
+	m, image := a.member, a.member.Image()
+	placed, moving := a.placed(image)
+	if !moving {
+		return nil, nil, errors.New("the move is not in this broker's metadata")
+	}
+	leadership, key := m.host.Leadership(placed.Shard), moveKey{a.partition.ID(), placed.Generation}
+	if slices.Contains(leadership.InSync, m.ID()) {
+		set, leaving, err := m.leaving(placed.Shard, key)
+		if err != nil {
+			return nil, nil, err
+		}
+		return leaving.Export(), set.ReadFile, files.Link(set, leaving)
+	}
+	leader := image.Broker(leadership.Leader)
+	if leader == nil {
+		return nil, nil, errors.New("the shard that it leaves has no leader")
+	}
+	callCtx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	exported, err = peer.CallJSON[[]byte](callCtx, m.network, leader.Identity(), peer.ExportPartition, uint64(placed.Shard), key)
+	return exported, m.host.ReadFrom(ctx, leader.Identity(), peer.ReadPartition, placed.Shard), err
+}
+
+func (m *Member) leaving(from replication.ShardID, key moveKey) (*partition.Set, *partition.Partition, error) {
+	if shard := m.host.Shard(from); shard != nil && from != metadataShard {
+		if p := partitionsOf(shard).Get(key.ID); p != nil && p.Generation() == key.Generation && !p.Arriving() {
+			return partitionsOf(shard), p, nil
+		}
+	}
+	return nil, nil, errors.New("the partition is not open on the broker that was asked")
+}
+
+// throttle holds all of this broker's copying to the rate that is set, except while a partition's writes wait for it.
+func (a *arrival) throttle(ctx context.Context, bytes int) error {
+	limiter := a.member.moveRate
+	for !a.sealing() {
+		limiter.SetLimit(rate.Limit(a.member.Settings().MoveBytesPerSecond))
+		if limiter.AllowN(time.Now(), bytes) {
+			break
+		}
+		// Waiting in short steps lets a new rate, or a seal, take effect at once.
+		missing := float64(bytes) - limiter.Tokens()
+		sleep(ctx, min(time.Duration(missing/float64(limiter.Limit())*float64(time.Second))+time.Millisecond, passInterval))
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// ArrivingBytes returns how much this broker has copied of a partition that is moving to it, if it has begun.
+func (m *Member) ArrivingBytes(moving metadata.Moving) (int64, bool) {
+	t := m.tender(moving.Move.Target)
+	if t == nil {
+		return 0, false
+	}
+	t.mover.mu.Lock()
+	defer t.mover.mu.Unlock()
+	if running := t.mover.arrivals[keyOf(moving)]; running != nil {
+		return running.copiedBytes.Load(), true
+	}
+	return 0, false
+}

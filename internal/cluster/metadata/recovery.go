@@ -1,0 +1,51 @@
+package metadata
+
+import "github.com/sillage-io/sillage/replication"
+
+// A survivor's metadata may be behind what the lost brokers acted on. Each counter jumps past anything that they can have reached.
+const (
+	recoveryRevisionGap = 1 << 32
+	recoveryShardGap    = 1 << 20
+	recoveryProducerGap = 1 << 32
+	// RecoveryTermGap does the same for the terms of shards, and so for leader epochs.
+	RecoveryTermGap = 10_000
+)
+
+// Recover makes every partition usable with one broker alone. Those of which it holds no replica start again, empty, and are returned.
+func (d *Draft) Recover(survivor int32, holds func(replication.ShardID) bool) []Assignment {
+	d.editCluster(func(c *Cluster) {
+		c.Revision += recoveryRevisionGap
+		c.LastShard += recoveryShardGap
+		c.NextProducerID += recoveryProducerGap
+	})
+	kept := *d.image.Broker(survivor)
+	kept.Draining = false
+	d.putBroker(kept)
+	before := d.image
+	for _, shard := range before.Shards() {
+		if !holds(shard.ID) {
+			d.RemoveShard(shard.ID)
+		}
+	}
+	var emptied []Assignment
+	for topic := range before.Topics() {
+		for index, partition := range topic.Partitions {
+			switch move := partition.Move; {
+			case holds(partition.Shard) && move == nil:
+				continue
+			case holds(partition.Shard) && (move.Phase != Proceeding || !holds(move.Target)):
+				partition.Move = nil
+			case move != nil && move.Phase == Proceeding && holds(move.Target):
+				if !holds(partition.Shard) {
+					partition.Shard = d.shardFor([]int32{survivor}) // Only the target is used from here on.
+				}
+			default:
+				emptied = append(emptied, Assignment{topic.Name, int32(index), before.Shard(partition.Shard).Replicas()})
+				epochBase := max(partition.EpochBase, 0) + RecoveryTermGap
+				partition = Partition{Shard: d.shardFor([]int32{survivor}), Generation: d.image.Revision, EpochBase: epochBase}
+			}
+			d.putPartition(topic.Name, int32(index), partition)
+		}
+	}
+	return emptied
+}
