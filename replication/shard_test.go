@@ -83,6 +83,12 @@ func (c *counter) Capture() (func(*storage.Batch) error, error) {
 func (*counter) HasUnneededFiles() bool { return false }
 func (*counter) Sweep() error           { return nil }
 
+func (*counter) ReadFile(string, int64, int) ([]byte, error) { return nil, errRefused }
+
+func (*counter) Pull(rows []storage.Row, _ func(string, int64, int) ([]byte, error)) ([]storage.Row, error) {
+	return rows, nil
+}
+
 // soleVoter is a shard with one replica, on a simulated disk.
 type soleVoter struct {
 	*replication.Shard
@@ -98,7 +104,7 @@ func tryStartSoleVoter(t *testing.T, disk *crashfs.FS, limits replication.Limits
 	check(t, err)
 	v := &soleVoter{t: t, machine: &counter{}, failures: make(chan error, 1)}
 	host := replication.NewHost(replication.Config{
-		Folder: folder, Self: self, Limits: limits, Logger: quiet, OnChange: func() {}, OnFailure: func(err error) { v.failures <- err },
+		Folder: folder, Self: self, Limits: limits, Logger: quiet, OnFailure: func(err error) { v.failures <- err },
 	})
 	v.stop = sync.OnceValue(func() error { return errors.Join(host.Close(), folder.Close()) })
 	t.Cleanup(func() { check(t, v.stop()) })

@@ -194,7 +194,7 @@ func (n *Node) stopParts() error {
 	if n.member != nil {
 		err = n.member.Close()
 		if failure := n.member.Err(); failure != nil {
-			err = fmt.Errorf("stopped because the storage in %s failed: %w", n.folder.Path, failure)
+			err = fmt.Errorf("stopped: %w", failure)
 		}
 	}
 	if n.folder != nil {
