@@ -201,7 +201,7 @@ func readBatches(ctx context.Context, replica cluster.Replica, offset int64, max
 		return log.Range{}, kerr.OffsetNotAvailable
 	}
 	if offset > end {
-		if err := confirm(ctx, replica); err != nil {
+		if err := confirm(ctx, replica, time.Now()); err != nil {
 			return log.Range{}, err
 		}
 	}

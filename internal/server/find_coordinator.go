@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	offsetsTopic = "__consumer_offsets"
+	offsetsTopic = metadata.OffsetsTopic
 	// offsetsTopicPatience is how long a request waits for that topic to be created.
 	offsetsTopicPatience = 5 * time.Second
 	minSegmentBytes      = 1 << 20

@@ -24,10 +24,6 @@ const (
 	allClusterOperations = sharedOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
 )
 
-func isInternalTopic(name string) bool {
-	return name == offsetsTopic || name == "__transaction_state" || name == "__share_group_state"
-}
-
 func (s *Server) metadataAPIs() []api {
 	return []api{handle(0, 13, s.metadata)}
 }
@@ -110,7 +106,7 @@ func (s *Server) autoCreate(ctx context.Context, asked []topicRef) map[string]er
 	var missing []string
 	for _, ref := range asked {
 		if len(missing) < maxAutoCreatedTopics && image.Topic(ref.name) == nil && !ref.byID &&
-			!isInternalTopic(ref.name) && metadata.ValidateTopicName(ref.name) == nil {
+			!metadata.IsInternal(ref.name) && metadata.ValidateTopicName(ref.name) == nil {
 			missing = append(missing, ref.name)
 		}
 	}
@@ -156,13 +152,13 @@ func missingTopic(ref topicRef, refusal error) kmsg.MetadataResponseTopic {
 func refusedTopic(name *string, id [16]byte, err error) kmsg.MetadataResponseTopic {
 	topic := kmsg.NewMetadataResponseTopic()
 	topic.Topic, topic.TopicID, topic.ErrorCode = name, id, protocol.ErrorCode(err)
-	topic.IsInternal = name != nil && isInternalTopic(*name)
+	topic.IsInternal = name != nil && metadata.IsInternal(*name)
 	return topic
 }
 
 func describeTopic(view *cluster.View, topic *metadata.Topic, listener string, version int16) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
-	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, isInternalTopic(topic.Name)
+	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, metadata.IsInternal(topic.Name)
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i := range described.Partitions {
 		status := view.Partition(topic, int32(i))

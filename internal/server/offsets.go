@@ -2,11 +2,13 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/log"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -42,7 +44,7 @@ func (s *Server) listOffsets(ctx context.Context, _ caller, request *kmsg.ListOf
 			mentions[namedPartition(topic.Topic, asked.Partition)]++
 		}
 	}
-	response := kmsg.NewPtrListOffsetsResponse()
+	response, askedAt := kmsg.NewPtrListOffsetsResponse(), time.Now()
 	for _, topic := range request.Topics {
 		answered := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, asked := range topic.Partitions {
@@ -52,7 +54,7 @@ func (s *Server) listOffsets(ctx context.Context, _ caller, request *kmsg.ListOf
 			case 0:
 				continue // A repeated partition is refused once.
 			case 1:
-				found, err = s.findOffset(ctx, ref, asked, request.Version)
+				found, err = s.findOffset(ctx, ref, asked, request.Version, askedAt)
 			}
 			mentions[ref] = 0
 			answered.Partitions = append(answered.Partitions, kmsg.ListOffsetsResponseTopicPartition{
@@ -65,15 +67,14 @@ func (s *Server) listOffsets(ctx context.Context, _ caller, request *kmsg.ListOf
 	return response
 }
 
-func (s *Server) findOffset(ctx context.Context, ref partitionRef, asked kmsg.ListOffsetsRequestTopicPartition, version int16) (log.Moment, error) {
+func (s *Server) findOffset(ctx context.Context, ref partitionRef, asked kmsg.ListOffsetsRequestTopicPartition, version int16, askedAt time.Time) (log.Moment, error) {
 	if first, known := firstVersionAsking[asked.Timestamp]; asked.Timestamp < 0 && (!known || version < first) {
 		return log.NoMoment, kerr.UnsupportedVersion
 	}
-	lead := s.lead
-	if asked.Timestamp == latestOffset {
-		lead = s.confirmLead
+	replica, err := s.lead(ctx, ref, asked.CurrentLeaderEpoch)
+	if err == nil && asked.Timestamp == latestOffset {
+		err = confirm(ctx, replica, askedAt)
 	}
-	replica, err := lead(ctx, ref, asked.CurrentLeaderEpoch)
 	if err != nil {
 		return log.NoMoment, err
 	}
@@ -94,11 +95,11 @@ func (s *Server) findOffset(ctx context.Context, ref partitionRef, asked kmsg.Li
 func (s *Server) offsetForLeaderEpoch(ctx context.Context, _ caller, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	ctx, cancel := withRequestTimeout(ctx, 0)
 	defer cancel()
-	response := kmsg.NewPtrOffsetForLeaderEpochResponse()
+	response, askedAt := kmsg.NewPtrOffsetForLeaderEpochResponse(), time.Now()
 	for _, topic := range request.Topics {
 		answered := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
 		for _, asked := range topic.Partitions {
-			replica, err := s.confirmLead(ctx, namedPartition(topic.Topic, asked.Partition), asked.CurrentLeaderEpoch)
+			replica, err := s.confirmLead(ctx, namedPartition(topic.Topic, asked.Partition), asked.CurrentLeaderEpoch, askedAt)
 			answer := kmsg.OffsetForLeaderEpochResponseTopicPartition{
 				Partition: asked.Partition, ErrorCode: protocol.ErrorCode(err), LeaderEpoch: -1, EndOffset: -1,
 			}
@@ -141,7 +142,7 @@ func (s *Server) trim(ctx context.Context, ref partitionRef, offset int64) (int6
 	switch {
 	case err != nil:
 		return -1, err
-	case isInternalTopic(ref.topic.name):
+	case metadata.IsInternal(ref.topic.name):
 		return -1, kerr.InvalidTopicException
 	case replica.Settings.Compact && !replica.Settings.Delete:
 		return -1, kerr.PolicyViolation

@@ -64,18 +64,18 @@ func (s *Server) lead(ctx context.Context, ref partitionRef, believedEpoch int32
 }
 
 // confirmLead is lead for an answer that decides where a consumer resumes, which a deposed leader must not give.
-func (s *Server) confirmLead(ctx context.Context, ref partitionRef, believedEpoch int32) (cluster.Replica, error) {
+func (s *Server) confirmLead(ctx context.Context, ref partitionRef, believedEpoch int32, askedAt time.Time) (cluster.Replica, error) {
 	replica, err := s.lead(ctx, ref, believedEpoch)
 	if err == nil {
-		err = confirm(ctx, replica)
+		err = confirm(ctx, replica, askedAt)
 	}
 	return replica, err
 }
 
-func confirm(ctx context.Context, replica cluster.Replica) error {
+func confirm(ctx context.Context, replica cluster.Replica, askedAt time.Time) error {
 	ctx, cancel := withRequestTimeout(ctx, 0)
 	defer cancel()
-	err := replica.Barrier(ctx)
+	err := replica.BarrierSince(ctx, askedAt)
 	if err != nil && ctx.Err() != nil {
 		return kerr.NotLeaderForPartition
 	}

@@ -112,7 +112,7 @@ func (s *Server) admitWrite(
 		return write, protocol.Errorf(kerr.InvalidTxnState, "This broker does not support transactions.")
 	case request.Acks != acksNone && request.Acks != acksLeader && request.Acks != acksAll:
 		return write, kerr.InvalidRequiredAcks
-	case isInternalTopic(topic.Name):
+	case metadata.IsInternal(topic.Name):
 		return write, protocol.Errorf(kerr.InvalidTopicException, "Clients may not write to the internal topic %s.", topic.Name)
 	case ctx.Err() != nil:
 		return write, ctx.Err()
@@ -120,12 +120,7 @@ func (s *Server) admitWrite(
 	if write.Replica, err = s.member.Lead(ctx, topic, sent.Partition); err != nil {
 		return write, err
 	}
-	if wanted := int(write.Replica.Settings.MinInSyncReplicas); wanted > 1 && request.Acks == acksAll {
-		// As in Kafka, a partition never needs more replicas than it has.
-		if status := s.member.View().Partition(topic, sent.Partition); len(status.InSync) < min(wanted, len(status.Replicas)) {
-			return write, protocol.Errorf(kerr.NotEnoughReplicas, "%d replicas are in sync, and min.insync.replicas is %d.", len(status.InSync), wanted)
-		}
-	}
+	write.RequireInSync = request.Acks == acksAll
 	rules := batchRules(write.Replica.Settings, now)
 	write.Batch, err = rules.Admit(batch)
 	return write, err

@@ -124,7 +124,7 @@ func (s *Server) createPartitions(ctx context.Context, _ caller, request *kmsg.C
 		switch {
 		case repeated[name]:
 			return errRepeatedTopic
-		case isInternalTopic(name) && draft.Image().Topic(name) != nil:
+		case metadata.IsInternal(name) && draft.Image().Topic(name) != nil:
 			return protocol.Errorf(kerr.InvalidRequest, "%s cannot grow: its partition count decides where each group's state is", name)
 		}
 		var assignments [][]int32
