@@ -23,7 +23,9 @@ KAFKA_* and CLUSTER_ID variables of Kafka's Docker image work too. Flags beat
 the environment, which beats the file.`,
 		Example: `  broker serve
   broker serve --data-dir /var/lib/sillage --listen 0.0.0.0:9092 --advertise kafka.example.com:9092
-  broker serve --config server.properties --set log.retention.hours=24`,
+  broker serve --config server.properties --set log.retention.hours=24
+  broker serve --node-id 1 --listen a:9092 --peers 1@a:9093,2@b:9093,3@c:9093
+  broker serve --node-id 4 --listen d:9092 --peer-listen d:9093 --join a:9093`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 && strings.HasSuffix(args[0], ".properties") { // as Kafka's start script takes it
 				return usageErrorf("give the file as --config %s", args[0])
@@ -32,7 +34,7 @@ the environment, which beats the file.`,
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset shell variable must not quietly mean the default folder or port.
-			for _, name := range []string{"data-dir", "listen", "advertise", "http", "config"} {
+			for _, name := range []string{"data-dir", "listen", "advertise", "http", "config", "node-id", "peer-listen", "peer-advertise", "peers", "join", "rack"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 					return usageErrorf("--%s is empty", name)
 				}
@@ -55,5 +57,11 @@ the environment, which beats the file.`,
 	flags.StringVar(&options.HTTP, "http", "", "serve /healthz and /readyz on `HOST:PORT`, or "+node.HTTPOff+" (default "+node.DefaultHTTP+")")
 	flags.StringVar(&options.ConfigFile, "config", "", "read Kafka settings from a server.properties `FILE`")
 	flags.StringArrayVar(&options.Set, "set", nil, "give a Kafka setting as `NAME=VALUE`; repeat for more")
+	flags.StringVar(&options.NodeID, "node-id", "", "be broker number `N` of the cluster (default 1)")
+	flags.StringVar(&options.Peers, "peers", "", "found a cluster of the brokers `ID@HOST:PORT,...`, each at its peer port")
+	flags.StringVar(&options.Join, "join", "", "join the cluster of the brokers whose peer ports are `HOST:PORT,...`")
+	flags.StringVar(&options.PeerListen, "peer-listen", "", "serve other brokers on `HOST:PORT` (default: this broker's entry in --peers, or none)")
+	flags.StringVar(&options.PeerAdvertise, "peer-advertise", "", "tell other brokers to connect to `HOST:PORT` (default: that entry, or the listening address)")
+	flags.StringVar(&options.Rack, "rack", "", "run in the rack or zone `NAME`; replicas are spread over racks")
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -35,6 +36,26 @@ func (a address) String() string { return net.JoinHostPort(a.host, strconv.Itoa(
 func (a address) isWildcard() bool {
 	ip, err := netip.ParseAddr(a.host)
 	return a.host == "" || err == nil && ip.IsUnspecified()
+}
+
+// checkReachable refuses an address that can be listened on, but not dialled.
+func checkReachable(at address) error {
+	if at.isWildcard() || at.port == 0 {
+		return fmt.Errorf("%s is not an address that a broker can be reached at", at)
+	}
+	return nil
+}
+
+// withHostName puts the machine's name in place of a wildcard.
+func withHostName(at address, purpose string) (address, error) {
+	if !at.isWildcard() {
+		return at, nil
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return address{}, fmt.Errorf("no host name to advertise for %s: %w", purpose, err)
+	}
+	return address{host, at.port}, nil
 }
 
 // An endpoint is an item of listeners or advertised.listeners.

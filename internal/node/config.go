@@ -22,6 +22,7 @@ const (
 	DefaultListen  = "127.0.0.1:9092"
 	DefaultHTTP    = "127.0.0.1:9080"
 	defaultNodeID  = 1
+	loopback       = "127.0.0.1"
 )
 
 // HTTPOff, as the HTTP address, opens no HTTP port.
@@ -37,6 +38,13 @@ type Options struct {
 	Advertise  string
 	HTTP       string
 	Set        []string // each NAME=VALUE
+
+	NodeID        string
+	Rack          string
+	PeerListen    string
+	PeerAdvertise string
+	Peers         string
+	Join          string
 }
 
 // Config is everything that a broker needs to start.
@@ -46,6 +54,9 @@ type Config struct {
 	rack      string
 	dataDir   string
 	listeners []listener
+	peer      *listener // nil: no peer port
+	peers     map[int32]address
+	join      []address
 	http      *address // nil: no HTTP port
 	static    settings.Values
 	warnings  []warning
@@ -71,7 +82,7 @@ func Configure(flags Options, environ []string) (*Config, error) {
 	}
 	c := &Config{static: settings.Values{}, warnings: in.warnings}
 	steps := []func(*inputs) error{
-		refuseUnmetSecurity, c.readSettings, c.readIdentity, c.refuseOtherNodes, c.readDataDir, c.readListeners, c.readHTTP,
+		refuseUnmetSecurity, c.readSettings, c.readIdentity, c.readDataDir, c.readListeners, c.readPeers, c.readHTTP,
 	}
 	for _, step := range steps {
 		if err := step(in); err != nil {
@@ -141,33 +152,6 @@ func (c *Config) readIdentity(in *inputs) error {
 func asInt32(text string) int32 {
 	number, _ := strconv.ParseInt(text, 10, 32)
 	return int32(number)
-}
-
-// refuseOtherNodes keeps each node of a Kafka cluster from quietly starting as a cluster of its own.
-func (c *Config) refuseOtherNodes(in *inputs) error {
-	const alone = "this version runs as a single broker"
-	voters := in.settings["controller.quorum.voters"]
-	for _, voter := range settings.SplitList(voters.value) {
-		id, _, hasAddress := strings.Cut(voter, "@")
-		number, err := strconv.ParseInt(id, 10, 32)
-		if err != nil || !hasAddress {
-			return voters.wrongf("%q in controller.quorum.voters is not ID@HOST:PORT", voter)
-		}
-		if int32(number) != c.nodeID {
-			return fmt.Errorf("%s: controller.quorum.voters names node %s, but this is node %d and %s; list only this node, or remove the setting",
-				voters.source, id, c.nodeID, alone)
-		}
-	}
-	roles := in.settings["process.roles"]
-	hasRole := func(role string) bool { return roles.value == "" || slices.Contains(roles.items(), role) }
-	if !hasRole("broker") {
-		return fmt.Errorf("%s: process.roles asks for a controller without a broker, but %s", roles.source, alone)
-	}
-	servers := in.settings["controller.quorum.bootstrap.servers"]
-	if count := len(servers.items()); count > 1 || count == 1 && !hasRole("controller") {
-		return fmt.Errorf("%s: controller.quorum.bootstrap.servers names other nodes, but %s; remove the setting", servers.source, alone)
-	}
-	return nil
 }
 
 func (c *Config) readDataDir(in *inputs) error {

@@ -66,10 +66,14 @@ func (i input) wrongf(format string, args ...any) error { return i.wrong(fmt.Err
 type inputs struct {
 	settings                                    map[string]input
 	dataDir, listen, advertise, http, clusterID input
+	peerListen, peerAdvertise, peers, join      input
 	warnings                                    []warning
 }
 
-var ownVariables = []string{"SILLAGE_CONFIG", "SILLAGE_DATA_DIR", "SILLAGE_LISTEN", "SILLAGE_ADVERTISE", "SILLAGE_HTTP", "SILLAGE_SET"}
+var ownVariables = []string{
+	"SILLAGE_CONFIG", "SILLAGE_DATA_DIR", "SILLAGE_LISTEN", "SILLAGE_ADVERTISE", "SILLAGE_HTTP", "SILLAGE_SET",
+	"SILLAGE_NODE_ID", "SILLAGE_RACK", "SILLAGE_PEER_LISTEN", "SILLAGE_PEER_ADVERTISE", "SILLAGE_PEERS", "SILLAGE_JOIN",
+}
 
 func gather(flags Options, environ []string) (*inputs, error) {
 	// An empty variable counts as unset: Compose files and Helm charts are full of them.
@@ -98,6 +102,11 @@ func gather(flags Options, environ []string) (*inputs, error) {
 		advertise: option("--advertise", flags.Advertise, "SILLAGE_ADVERTISE"),
 		http:      option("--http", flags.HTTP, "SILLAGE_HTTP"),
 		clusterID: variable("CLUSTER_ID"),
+
+		peerListen:    option("--peer-listen", flags.PeerListen, "SILLAGE_PEER_LISTEN"),
+		peerAdvertise: option("--peer-advertise", flags.PeerAdvertise, "SILLAGE_PEER_ADVERTISE"),
+		peers:         option("--peers", flags.Peers, "SILLAGE_PEERS"),
+		join:          option("--join", flags.Join, "SILLAGE_JOIN"),
 	}
 	if file := option("--config", flags.ConfigFile, "SILLAGE_CONFIG"); file.given() {
 		values, err := readProperties(file.value)
@@ -109,16 +118,25 @@ func gather(flags Options, environ []string) (*inputs, error) {
 		}
 	}
 	in.readVariables(variables)
+	for name, own := range map[string]input{
+		"node.id":     option("--node-id", flags.NodeID, "SILLAGE_NODE_ID"),
+		"broker.rack": option("--rack", flags.Rack, "SILLAGE_RACK"),
+	} {
+		own.name = name
+		in.set(own)
+	}
 	return in, errors.Join(
 		in.assign(splitAssignments(variables["SILLAGE_SET"]), "SILLAGE_SET", fromSetVariable),
 		in.assign(flags.Set, "--set", fromSetFlag),
 	)
 }
 
-// set must be called in order of rank.
+// set keeps the strongest value of a setting, and of equals the last.
 func (in *inputs) set(setting input) {
 	setting.value = strings.TrimSpace(setting.value)
-	in.settings[setting.name] = setting
+	if setting.given() {
+		in.settings[setting.name] = strongest(setting, in.settings[setting.name])
+	}
 }
 
 func (in *inputs) readVariables(variables map[string]string) {

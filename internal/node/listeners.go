@@ -3,12 +3,11 @@ package node
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 )
 
-// A listener is a port that clients connect to.
+// A listener is a port that clients, or other brokers, connect to.
 type listener struct {
 	name       string
 	bind       address
@@ -96,8 +95,7 @@ func impliedListeners(advertised []endpoint, from rank) []endpoint {
 	case len(advertised) > 0 && from == fromFile: // Kafka's default
 		return []endpoint{{plaintext, address{"", kafkaPort}}}
 	}
-	loopback, _ := parseAddress(DefaultListen)
-	return []endpoint{{plaintext, loopback}}
+	return []endpoint{{plaintext, address{loopback, kafkaPort}}}
 }
 
 // moveFirstListener applies --listen, and returns the one listener that is left.
@@ -124,7 +122,7 @@ func (c *Config) moveFirstListener(in *inputs, binds, advertised []endpoint) ([]
 
 func checkAdvertised(at address) error {
 	if at.host != "" && at.isWildcard() {
-		return fmt.Errorf("cannot advertise %s: clients need a host that they can connect to", at)
+		return fmt.Errorf("cannot advertise %s: others need a host that they can connect to", at)
 	}
 	return nil
 }
@@ -134,12 +132,5 @@ func advertisedAddress(bind endpoint, advertised []endpoint) (address, error) {
 	if !found {
 		at = bind
 	}
-	if !at.isWildcard() {
-		return at.address, nil
-	}
-	host, err := os.Hostname()
-	if err != nil {
-		return address{}, fmt.Errorf("no host name to advertise for listener %s (use --advertise): %w", bind.name, err)
-	}
-	return address{host, at.port}, nil
+	return withHostName(at.address, "listener "+bind.name+" (use --advertise)")
 }

@@ -22,8 +22,12 @@ import (
 	"github.com/sillage-io/sillage/storage"
 )
 
-// drainTimeout is how long a stop waits for clients to take their last replies.
-const drainTimeout = 5 * time.Second
+const (
+	// handOverTimeout is how long a stop waits for other brokers to take over what this one leads.
+	handOverTimeout = 5 * time.Second
+	// drainTimeout is how long it then waits for clients to take their last replies.
+	drainTimeout = 5 * time.Second
+)
 
 var (
 	errStarting = errors.New("starting")
@@ -45,7 +49,8 @@ type Node struct {
 	stop     func() error
 }
 
-// Run serves until ctx ends, which is no error, or until the storage fails.
+// Run serves until ctx ends, which is no error, until the broker is removed from its cluster,
+// which is none either, or until it fails.
 func Run(ctx context.Context, config *Config, logger *slog.Logger) error {
 	n, err := Start(ctx, config, logger)
 	if err != nil {
@@ -96,11 +101,7 @@ func (n *Node) startParts(ctx context.Context, config *Config) error {
 	if n.folder, err = storage.OpenFolder(storage.OS(), dataDir, n.logger); err != nil {
 		return err
 	}
-	n.member, err = cluster.Open(ctx, cluster.Config{
-		Folder: n.folder, NodeID: config.nodeID, ClusterID: config.clusterID, Rack: config.rack,
-		Endpoints: n.endpoints(), Settings: n.staticSettings(config), Logger: n.logger,
-	})
-	if err != nil {
+	if n.member, err = cluster.Open(ctx, n.memberConfig(config)); err != nil {
 		return err
 	}
 	n.server = server.New(server.Config{
@@ -113,6 +114,25 @@ func (n *Node) startParts(ctx context.Context, config *Config) error {
 		n.server.Serve(client.name, client.socket)
 	}
 	return nil
+}
+
+func (n *Node) memberConfig(config *Config) cluster.Config {
+	member := cluster.Config{
+		Folder: n.folder, NodeID: config.nodeID, ClusterID: config.clusterID, Rack: config.rack,
+		Endpoints: n.endpoints(), Settings: n.staticSettings(config), Logger: n.logger,
+	}
+	if n.ports.peer == nil {
+		return member
+	}
+	member.PeerListener, member.PeerAddress = n.ports.peer.socket, n.ports.peer.advertised.String()
+	member.Peers = map[int32]string{}
+	for id, at := range config.peers {
+		member.Peers[id] = at.String()
+	}
+	for _, at := range config.join {
+		member.Join = append(member.Join, at.String())
+	}
+	return member
 }
 
 func (n *Node) endpoints() []metadata.Endpoint {
@@ -148,6 +168,9 @@ func (n *Node) logReady() {
 	if advertised != bound {
 		fields = append(fields, "advertised", advertised)
 	}
+	if n.ports.peer != nil {
+		fields = append(fields, "peer", n.ports.peer.advertised.String())
+	}
 	if n.ports.http != nil {
 		fields = append(fields, "http", n.ports.http.Addr().String())
 	}
@@ -181,9 +204,18 @@ func (n *Node) Addr() string { return n.ports.clients[0].advertised.String() }
 // Close stops the node, and reports a failure that stopped it earlier. Later calls return the same.
 func (n *Node) Close() error { return n.stop() }
 
+func (n *Node) handOver() {
+	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
+	defer cancel()
+	if n.member.HandOver(ctx); ctx.Err() != nil {
+		n.logger.Warn("stopping before other brokers have taken over every partition")
+	}
+}
+
 func (n *Node) stopParts() error {
 	close(n.stopping)
 	if n.server != nil {
+		n.handOver()
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
 		if n.server.Shutdown(ctx) != nil {
@@ -193,7 +225,9 @@ func (n *Node) stopParts() error {
 	var err error
 	if n.member != nil {
 		err = n.member.Close()
-		if failure := n.member.Err(); failure != nil {
+		if failure := n.member.Err(); errors.Is(failure, cluster.ErrDecommissioned) {
+			n.logger.Info("this broker has been removed from its cluster; its data folder can be deleted", "data", n.folder.Path)
+		} else if failure != nil {
 			err = fmt.Errorf("stopped: %w", failure)
 		}
 	}

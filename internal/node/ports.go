@@ -11,7 +11,8 @@ import (
 // touched, so that a start that cannot serve changes nothing.
 type ports struct {
 	clients []boundListener
-	http    net.Listener // nil when off
+	peer    *boundListener // nil without a peer port
+	http    net.Listener   // nil when off
 }
 
 // A boundListener's addresses have their real ports.
@@ -20,29 +21,43 @@ type boundListener struct {
 	socket net.Listener
 }
 
-func bindPorts(config *Config) (*ports, error) {
+func bindPorts(config *Config) (_ *ports, err error) {
 	p := &ports{}
-	for _, l := range config.listeners {
-		socket, err := listen(l.bind, "Kafka clients", l.option)
+	defer func() {
 		if err != nil {
 			p.close()
+		}
+	}()
+	for _, l := range config.listeners {
+		bound, err := l.open("Kafka clients")
+		if err != nil {
 			return nil, err
 		}
-		l.bind.port = socket.Addr().(*net.TCPAddr).AddrPort().Port()
-		if l.advertised.port == 0 {
-			l.advertised.port = l.bind.port
+		p.clients = append(p.clients, *bound)
+	}
+	if config.peer != nil {
+		if p.peer, err = config.peer.open("other brokers"); err != nil {
+			return nil, err
 		}
-		p.clients = append(p.clients, boundListener{l, socket})
 	}
 	if config.http != nil {
-		socket, err := listen(*config.http, "HTTP", "--http")
-		if err != nil {
-			p.close()
+		if p.http, err = listen(*config.http, "HTTP", "--http"); err != nil {
 			return nil, err
 		}
-		p.http = socket
 	}
 	return p, nil
+}
+
+func (l listener) open(purpose string) (*boundListener, error) {
+	socket, err := listen(l.bind, purpose, l.option)
+	if err != nil {
+		return nil, err
+	}
+	l.bind.port = socket.Addr().(*net.TCPAddr).AddrPort().Port()
+	if l.advertised.port == 0 {
+		l.advertised.port = l.bind.port
+	}
+	return &boundListener{l, socket}, nil
 }
 
 func listen(at address, purpose, option string) (net.Listener, error) {
@@ -62,6 +77,9 @@ func listen(at address, purpose, option string) (net.Listener, error) {
 func (p *ports) close() {
 	for _, client := range p.clients {
 		_ = client.socket.Close()
+	}
+	if p.peer != nil {
+		_ = p.peer.socket.Close()
 	}
 	if p.http != nil {
 		_ = p.http.Close()

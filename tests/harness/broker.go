@@ -25,14 +25,24 @@ type Options struct {
 	Settings map[string]string // under Kafka's names
 	Args     []string          // more flags for `broker serve`, or for Kafka's JVM
 	Env      []string          // more variables, as KEY=value
+
+	// Customize, in a cluster of ours, is called once for each broker before its first start, when it
+	// has its ID and addresses. It may change that broker's Settings, Args and Env, and start proxies
+	// and put their addresses in AdvertisedAddr and AdvertisedPeerAddr.
+	Customize func(*Broker, *Options)
 }
 
-// Broker is a broker process, ours or Apache Kafka. Stop, Kill, Restart and
-// Close must not be called concurrently.
+// Broker is a broker process, ours or Apache Kafka. The methods that start or
+// end one broker must not be called concurrently.
 type Broker struct {
+	ID       int32
 	Addr     string // the Kafka listener
+	PeerAddr string // empty outside a cluster
 	HTTPAddr string // empty for Apache Kafka
 	DataDir  string
+
+	// What clients and other brokers are told, when that is not Addr and PeerAddr.
+	AdvertisedAddr, AdvertisedPeerAddr string
 
 	StartedAt time.Time // when the current, or last, process was executed
 
@@ -44,7 +54,7 @@ type Broker struct {
 	exited  chan struct{}
 }
 
-// newBroker reserves what both kinds of broker need. Preparing, spawning and
+// newBroker reserves what both kinds of broker need. Preparing, launching and
 // waiting are separate steps because the members of a cluster must know each
 // other's addresses, and become ready only together.
 func newBroker(options Options) (*Broker, error) {
@@ -52,28 +62,34 @@ func newBroker(options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{DataDir: options.DataDir, workDir: workDir}
+	b := &Broker{ID: 1, DataDir: options.DataDir, workDir: workDir}
 	if b.DataDir == "" {
 		b.DataDir = filepath.Join(workDir, "data")
 	}
-	// The developer's own broker settings must not reach a broker under test.
-	b.env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "SILLAGE_") || strings.HasPrefix(variable, "KAFKA_") ||
-			strings.HasPrefix(variable, "CLUSTER_ID=")
-	})
-	b.env = append(b.env, options.Env...)
 	b.Addr, err = FreeAddr()
 	return b, err
 }
 
-func (b *Broker) start() error {
-	if err := b.spawn(); err != nil {
-		return err
-	}
-	return b.awaitReady()
+// environment keeps the developer's own broker settings from a broker under test.
+func environment(more []string) []string {
+	return append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "SILLAGE_") || strings.HasPrefix(variable, "KAFKA_") ||
+			strings.HasPrefix(variable, "CLUSTER_ID=")
+	}), more...)
 }
 
-func (b *Broker) spawn() error {
+func (b *Broker) start() error {
+	if err := b.Launch(); err != nil {
+		return err
+	}
+	return b.AwaitReady()
+}
+
+// Launch starts a broker that is not running, and does not wait for it.
+func (b *Broker) Launch() error {
+	if b.Running() {
+		return errors.New("the broker is already running")
+	}
 	log, err := os.OpenFile(b.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
@@ -81,7 +97,7 @@ func (b *Broker) spawn() error {
 	defer func() { _ = log.Close() }()
 
 	cmd := Command(context.Background(), b.argv[0], b.argv[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = b.env, log, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = environment(b.env), log, log
 	b.StartedAt = time.Now()
 	if err := cmd.Start(); err != nil {
 		return err
@@ -95,7 +111,8 @@ func (b *Broker) spawn() error {
 	return nil
 }
 
-func (b *Broker) awaitReady() error {
+// AwaitReady returns once a launched broker serves clients. If it ends first, the error has its log.
+func (b *Broker) AwaitReady() error {
 	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
 	defer cancel()
 	for {
@@ -118,6 +135,9 @@ func (b *Broker) PID() int { return b.cmd.Process.Pid }
 
 // Running reports whether the process is alive.
 func (b *Broker) Running() bool {
+	if b.cmd == nil {
+		return false
+	}
 	select {
 	case <-b.exited:
 		return false
@@ -128,13 +148,18 @@ func (b *Broker) Running() bool {
 
 // Stop sends SIGTERM and waits. It fails unless the broker shuts down cleanly.
 func (b *Broker) Stop() error {
-	if err := b.signal(syscall.SIGTERM); err != nil {
+	if err := errors.Join(b.signal(syscall.SIGTERM), b.Resume()); err != nil {
 		return err
 	}
+	return b.AwaitExit()
+}
+
+// AwaitExit waits for the process to end, and fails unless it does so cleanly.
+func (b *Broker) AwaitExit() error {
 	select {
 	case <-b.exited:
 	case <-time.After(stopTimeout):
-		return errors.Join(fmt.Errorf("the broker still ran %v after SIGTERM:\n%s", stopTimeout, b.Log()), b.Kill())
+		return errors.Join(fmt.Errorf("the broker still ran after %v:\n%s", stopTimeout, b.Log()), b.Kill())
 	}
 	const jvmTerminated = 128 + int(syscall.SIGTERM)
 	if code := b.cmd.ProcessState.ExitCode(); code != 0 && code != jvmTerminated {
@@ -145,12 +170,27 @@ func (b *Broker) Stop() error {
 
 // Kill sends SIGKILL and waits for the process to end.
 func (b *Broker) Kill() error {
+	if !b.Running() {
+		return nil
+	}
 	if err := b.signal(syscall.SIGKILL); err != nil {
 		return err
 	}
 	<-b.exited
 	return nil
 }
+
+// Pause freezes the process with SIGSTOP. Its connections stay open, and silent.
+func (b *Broker) Pause() error { return b.signal(syscall.SIGSTOP) }
+
+// Resume lets a paused process go on.
+func (b *Broker) Resume() error { return b.signal(syscall.SIGCONT) }
+
+// Wipe kills the broker and removes its data folder.
+func (b *Broker) Wipe() error { return errors.Join(b.Kill(), os.RemoveAll(b.DataDir)) }
+
+// AddArgs gives our broker more flags from its next start on. Of a repeated flag the last counts.
+func (b *Broker) AddArgs(args ...string) { b.argv = append(b.argv, args...) }
 
 // Restart starts the broker again on the same ports and data, and returns when
 // it is ready. A running broker is stopped first.

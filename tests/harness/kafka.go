@@ -2,7 +2,6 @@ package harness
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -27,21 +26,34 @@ var kafkaServerFlags = []string{
 // StartKafka runs Apache Kafka 4.4 as broker and KRaft controller in one process
 // on free loopback ports, and returns when it is ready. It needs java and mvn.
 func StartKafka(options Options) (*Broker, error) {
-	b, err := newBroker(options)
+	c, err := StartKafkaCluster(1, options)
 	if err != nil {
 		return nil, err
 	}
-	controller, err := FreeAddr()
-	if err != nil {
-		return nil, err
+	return c.Brokers[0], nil
+}
+
+// StartKafkaCluster is StartKafka for several nodes, which are all voters.
+func StartKafkaCluster(size int, options Options) (*Cluster, error) {
+	c := &Cluster{}
+	var controllers []string
+	for i := range size {
+		b, err := newBroker(options)
+		if err != nil {
+			return nil, err
+		}
+		if b.PeerAddr, err = FreeAddr(); err != nil {
+			return nil, err
+		}
+		b.ID = int32(i + 1)
+		c.Brokers, controllers = append(c.Brokers, b), append(controllers, b.PeerAddr)
 	}
-	if err := b.prepareKafka(options, 1, []string{controller}); err != nil {
-		return nil, err
+	for _, b := range c.Brokers {
+		if err := b.prepareKafka(options, int(b.ID), controllers); err != nil {
+			return nil, err
+		}
 	}
-	if err := b.start(); err != nil {
-		return nil, err
-	}
-	return b, nil
+	return c.started()
 }
 
 // prepareKafka configures and formats one node. Node n has controllers[n-1].
@@ -87,12 +99,13 @@ func (b *Broker) prepareKafka(options Options, nodeID int, controllers []string)
 		return err
 	}
 	b.argv = slices.Concat([]string{"java"}, kafkaServerFlags, common, options.Args, []string{"kafka.Kafka", config})
-	b.ready = b.probeMetadata
+	b.env = options.Env
+	b.ready = func(ctx context.Context) error { return b.probeMetadata(ctx, len(controllers)) }
 	return nil
 }
 
-// probeMetadata succeeds once the broker lists a live broker.
-func (b *Broker) probeMetadata(ctx context.Context) error {
+// probeMetadata succeeds once the broker lists that many live brokers.
+func (b *Broker) probeMetadata(ctx context.Context, brokers int) error {
 	conn, err := net.Dial("tcp", b.Addr) // far cheaper than a client, while the port is closed
 	if err != nil {
 		return err
@@ -110,8 +123,8 @@ func (b *Broker) probeMetadata(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(response.Brokers) == 0 {
-		return errors.New("the metadata lists no broker yet")
+	if len(response.Brokers) < brokers {
+		return fmt.Errorf("the metadata lists %d of %d brokers", len(response.Brokers), brokers)
 	}
 	return nil
 }

@@ -10,17 +10,18 @@ import (
 
 // Start runs the real binary on free loopback ports, and returns when it is ready.
 func Start(options Options) (*Broker, error) {
-	b, err := prepareSillage(options)
+	b, err := newSillage(options)
 	if err != nil {
 		return nil, err
 	}
+	b.configure(options)
 	if err := b.start(); err != nil {
 		return nil, err
 	}
 	return b, nil
 }
 
-func prepareSillage(options Options) (*Broker, error) {
+func newSillage(options Options) (*Broker, error) {
 	binary, err := Binary()
 	if err != nil {
 		return nil, err
@@ -33,12 +34,16 @@ func prepareSillage(options Options) (*Broker, error) {
 		return nil, err
 	}
 	b.argv = []string{binary, "serve", "--data-dir", b.DataDir, "--listen", b.Addr, "--http", b.HTTPAddr}
-	for _, setting := range settingLines(options.Settings) {
-		b.argv = append(b.argv, "--set", setting)
-	}
-	b.argv = append(b.argv, options.Args...)
 	b.ready = b.probeReadyz
 	return b, nil
+}
+
+func (b *Broker) configure(options Options) {
+	for _, setting := range settingLines(options.Settings) {
+		b.AddArgs("--set", setting)
+	}
+	b.AddArgs(options.Args...)
+	b.env = options.Env
 }
 
 func settingLines(settings map[string]string) []string {
