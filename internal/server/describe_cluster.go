@@ -61,7 +61,11 @@ func (s *Server) describeLogDirs(_ context.Context, _ caller, request *kmsg.Desc
 			asked[namedPartition(topic.Topic, index)] = true
 		}
 	}
-	for topic := range s.member.Image().Topics() {
+	image := s.member.Image()
+	if own := image.Broker(s.member.ID()); own != nil {
+		dir.IsCordoned = own.Draining
+	}
+	for topic := range image.Topics() {
 		partitions := s.localSizes(topic, func(index int32) bool { return request.Topics == nil || asked[namedPartition(topic.Name, index)] })
 		if len(partitions) > 0 {
 			dir.Topics = append(dir.Topics, kmsg.DescribeLogDirsResponseDirTopic{Topic: topic.Name, Partitions: partitions})
@@ -72,7 +76,7 @@ func (s *Server) describeLogDirs(_ context.Context, _ caller, request *kmsg.Desc
 	return response
 }
 
-// localSizes leaves out the partitions that are not on this broker.
+// localSizes leaves out the partitions that are neither on this broker nor being copied to it.
 func (s *Server) localSizes(topic *metadata.Topic, wanted func(index int32) bool) (sizes []kmsg.DescribeLogDirsResponseDirTopicPartition) {
 	for index := range int32(len(topic.Partitions)) {
 		if !wanted(index) {
@@ -80,6 +84,10 @@ func (s *Server) localSizes(topic *metadata.Topic, wanted func(index int32) bool
 		}
 		if replica, err := s.member.Local(topic, index); err == nil {
 			sizes = append(sizes, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: index, Size: replica.SizeBytes()})
+		} else if placed := topic.Partitions[index]; placed.Move != nil {
+			if copied, begun := s.member.ArrivingBytes(metadata.Moving{Topic: topic, Index: index, Partition: placed}); begun {
+				sizes = append(sizes, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: index, Size: copied})
+			}
 		}
 	}
 	return sizes

@@ -7,17 +7,21 @@ import (
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 )
 
+// edit makes one metadata change, or only tries it. edit may run more than once.
+func (s *Server) edit(ctx context.Context, timeoutMillis int32, validateOnly bool, edit func(*metadata.Draft) error) error {
+	ctx, cancel := withRequestTimeout(ctx, timeoutMillis)
+	defer cancel()
+	if validateOnly {
+		return s.member.Preview(ctx, edit)
+	}
+	return s.member.Update(ctx, edit)
+}
+
 // editEach makes one metadata change out of the edits that succeed, and
 // returns the outcome of each. edit may run more than once for an item.
 func (s *Server) editEach(ctx context.Context, timeoutMillis int32, validateOnly bool, count int, edit func(*metadata.Draft, int) error) []error {
-	ctx, cancel := withRequestTimeout(ctx, timeoutMillis)
-	defer cancel()
-	run := s.member.Update
-	if validateOnly {
-		run = s.member.Preview
-	}
 	outcomes := make([]error, count)
-	err := run(ctx, func(draft *metadata.Draft) error {
+	err := s.edit(ctx, timeoutMillis, validateOnly, func(draft *metadata.Draft) error {
 		for i := range outcomes {
 			outcomes[i] = edit(draft, i)
 		}

@@ -40,6 +40,13 @@ var advertised = map[kmsg.Key]versionRange{
 	kmsg.IncrementalAlterConfigs: {0, 1},
 	kmsg.OffsetDelete:            {0, 0},
 	kmsg.DescribeCluster:         {0, 2},
+
+	kmsg.ElectLeaders:               {0, 2},
+	kmsg.AlterPartitionAssignments:  {0, 1},
+	kmsg.ListPartitionReassignments: {0, 0},
+	kmsg.DescribeQuorum:             {0, 2},
+	kmsg.UpdateFeatures:             {0, 2},
+	kmsg.UnregisterBroker:           {0, 0},
 }
 
 // Produce is advertised from v0 for old librdkafka's sake, but served from here.

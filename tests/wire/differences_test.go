@@ -67,13 +67,14 @@ func compatibilityPage(t *testing.T) string {
 
 func TestTheDocumentedAPIsAreTheAdvertisedOnes(t *testing.T) {
 	t.Parallel()
+	kafkaSpelling := strings.NewReplacer("ID", "Id", "PartitionAssignments", "PartitionReassignments")
 	want := "| API | Key | Versions |\n|---|---|---|\n"
 	for _, key := range slices.Sorted(maps.Keys(advertised)) {
 		versions := show(advertised[key].min)
 		if newest(key) != advertised[key].min {
 			versions += " to " + show(newest(key))
 		}
-		want += fmt.Sprintf("| %s | %d | %s |\n", strings.Replace(key.Name(), "ID", "Id", 1), key, versions)
+		want += fmt.Sprintf("| %s | %d | %s |\n", kafkaSpelling.Replace(key.Name()), key, versions)
 	}
 	if !strings.Contains(compatibilityPage(t), want+"\n") {
 		t.Errorf("docs/compatibility.md should have this table:\n%s", want)

@@ -15,6 +15,9 @@ import (
 // entries, records and peer messages its brokers may write, so every one of them must be able to read those.
 const LatestVersion = 1
 
+// VersionFeature is the cluster version's name among Kafka's feature levels.
+const VersionFeature = "sillage.version"
+
 // rememberedRetirements bounds Cluster.Retired.
 const rememberedRetirements = 256
 

@@ -17,8 +17,8 @@ const (
 	// MaxTopicPartitions bounds the partitions of one topic.
 	MaxTopicPartitions = 100_000
 	maxTopicNameLength = 249
-	// metadataTopic is reserved, because Kafka's tools ask about the metadata's shard under that name.
-	metadataTopic = "__cluster_metadata"
+	// QuorumTopic is reserved, because Kafka's tools ask about the metadata's shard under that name.
+	QuorumTopic = "__cluster_metadata"
 )
 
 // TopicSpec asks for a topic. Its configs must be valid.
@@ -88,7 +88,7 @@ func (d *Draft) checkNewName(name string) error {
 	if err := ValidateTopicName(name); err != nil {
 		return err
 	}
-	if name == metadataTopic {
+	if name == QuorumTopic {
 		return protocol.Errorf(kerr.InvalidRequest, "the name %s is reserved", name)
 	}
 	if d.image.Topic(name) != nil {

@@ -1,0 +1,126 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/protocol"
+	"github.com/sillage-io/sillage/replication"
+)
+
+// The kinds of election that ElectLeaders can ask for.
+const (
+	preferredElection = 0
+	uncleanElection   = 1
+)
+
+func (s *Server) electionAPIs() []api {
+	return []api{handle(0, 2, s.electLeaders)}
+}
+
+// electLeaders judges every partition by one view. A shard's partitions change leader
+// together, and each that needed the election must be told that it was made.
+func (s *Server) electLeaders(ctx context.Context, _ caller, request *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+	view := s.member.View()
+	asked := request.Topics
+	if asked == nil {
+		asked = everyPartition(view)
+	}
+	elections := s.electPreferred(ctx, request.TimeoutMillis, shardsToElectIn(view, request.ElectionType, asked))
+
+	response := kmsg.NewPtrElectLeadersResponse()
+	if response.ErrorCode = protocol.ErrorCode(checkElectionType(request.ElectionType)); response.ErrorCode != 0 {
+		asked = request.Topics
+	}
+	for _, topic := range asked {
+		answer := kmsg.ElectLeadersResponseTopic{Topic: topic.Topic}
+		for _, index := range topic.Partitions {
+			shard, err := shardToElectIn(view, request.ElectionType, topic.Topic, index)
+			if err == nil {
+				err = elections[shard]
+			}
+			if request.Topics != nil || !errors.Is(err, kerr.ElectionNotNeeded) {
+				answer.Partitions = append(answer.Partitions, kmsg.ElectLeadersResponseTopicPartition{
+					Partition: index, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),
+				})
+			}
+		}
+		response.Topics = append(response.Topics, answer)
+	}
+	return response
+}
+
+func everyPartition(view *cluster.View) (all []kmsg.ElectLeadersRequestTopic) {
+	for topic := range view.Topics() {
+		indexes := make([]int32, len(topic.Partitions))
+		for i := range indexes {
+			indexes[i] = int32(i)
+		}
+		all = append(all, kmsg.ElectLeadersRequestTopic{Topic: topic.Name, Partitions: indexes})
+	}
+	return all
+}
+
+func checkElectionType(kind int8) error {
+	if kind != preferredElection && kind != uncleanElection {
+		return protocol.Errorf(kerr.InvalidRequest, "unknown election type %d", kind)
+	}
+	return nil
+}
+
+func shardsToElectIn(view *cluster.View, kind int8, asked []kmsg.ElectLeadersRequestTopic) []replication.ShardID {
+	var shards []replication.ShardID
+	for _, topic := range asked {
+		for _, index := range topic.Partitions {
+			if shard, err := shardToElectIn(view, kind, topic.Topic, index); err == nil && !slices.Contains(shards, shard) {
+				shards = append(shards, shard)
+			}
+		}
+	}
+	return shards
+}
+
+// shardToElectIn returns a partition's shard, or why no election is made for it.
+func shardToElectIn(view *cluster.View, kind int8, name string, index int32) (replication.ShardID, error) {
+	if err := checkElectionType(kind); err != nil {
+		return 0, err
+	}
+	topic := view.Topic(name)
+	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
+		return 0, kerr.UnknownTopicOrPartition
+	}
+	status := view.Partition(topic, index)
+	switch preferred := status.Replicas[0]; {
+	case status.Leader == preferred, kind == uncleanElection && status.Leader != cluster.NoBroker:
+		return 0, kerr.ElectionNotNeeded
+	case kind == uncleanElection:
+		return 0, protocol.Errorf(kerr.EligibleLeadersNotAvailable, "a leader needs a majority of the replicas; if that will never return, see 'broker cluster recover'")
+	case !slices.Contains(status.InSync, preferred):
+		return 0, protocol.Errorf(kerr.PreferredLeaderNotAvailable, "broker %d is not in sync", preferred)
+	}
+	return topic.Partitions[index].Shard, nil
+}
+
+func (s *Server) electPreferred(ctx context.Context, timeoutMillis int32, shards []replication.ShardID) map[replication.ShardID]error {
+	ctx, cancel := withRequestTimeout(ctx, timeoutMillis)
+	defer cancel()
+	outcomes := map[replication.ShardID]error{}
+	var mu sync.Mutex
+	var electing sync.WaitGroup
+	for _, shard := range shards {
+		electing.Go(func() {
+			err := s.member.ElectPreferred(ctx, shard)
+			mu.Lock()
+			defer mu.Unlock()
+			outcomes[shard] = err
+		})
+	}
+	electing.Wait()
+	return outcomes
+}
