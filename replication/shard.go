@@ -148,6 +148,7 @@ func (s *Shard) alignJournal() error {
 }
 
 // found writes the first entry, which every founder derives alike from the list of founders.
+// One with no incarnation was lost before the shard began, and has no vote.
 func (s *Shard) found(founders []peer.Identity) error {
 	if _, last := s.journal.Bounds(); last > 0 || s.checkpoint.Load().Index > 0 || !slices.Contains(founders, s.host.config.Self) {
 		return nil
@@ -159,7 +160,7 @@ func (s *Shard) found(founders []peer.Identity) error {
 	if votes.stored.Term > 0 {
 		return fmt.Errorf("%w: the journal in %s is gone", storage.ErrCorrupt, s.host.dir(s.id))
 	}
-	return s.appendVoters(1, 1, founders)
+	return s.appendVoters(1, 1, slices.DeleteFunc(slices.Clone(founders), func(founder peer.Identity) bool { return founder.Incarnation == "" }))
 }
 
 // ID names the shard.

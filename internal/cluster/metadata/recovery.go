@@ -18,9 +18,13 @@ func (d *Draft) Recover(survivor int32, holds func(replication.ShardID) bool) []
 		c.LastShard += recoveryShardGap
 		c.NextProducerID += recoveryProducerGap
 	})
-	kept := *d.image.Broker(survivor)
-	kept.Draining = false
-	d.putBroker(kept)
+	for _, broker := range d.image.Brokers() {
+		kept := *broker
+		if kept.Draining = false; kept.ID != survivor {
+			kept.Incarnation = "" // Its place is kept for an empty broker with its id.
+		}
+		d.putBroker(kept)
+	}
 	before := d.image
 	for _, shard := range before.Shards() {
 		if !holds(shard.ID) {
