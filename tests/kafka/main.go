@@ -1,7 +1,8 @@
-// Command kafka starts Apache Kafka 4.4 on loopback, runs the wire tests on it
-// and stops it. It is a tool for this repository, not offered to other programs.
+// Command kafka starts Apache Kafka 4.4 on loopback, runs the wire and
+// command-line tests on it and stops it. It is a tool for this repository, not
+// offered to other programs.
 //
-//	go run ./tests/kafka                  all the wire tests
+//	go run ./tests/kafka                  all the tests
 //	go run ./tests/kafka -v -run Fetch    arguments go to go test
 //	go run ./tests/kafka -serve           print the address, run until interrupted
 //	go run ./tests/kafka -classpath       print the class path of Kafka's jars
@@ -51,11 +52,11 @@ func run(args []string) (err error) {
 		return nil
 	}
 
-	test := harness.Command(ctx, "go", append([]string{"test", "./tests/wire", "-count=1"}, args...)...)
+	test := harness.Command(ctx, "go", append([]string{"test", "./tests/wire", "./tests/cli", "-count=1"}, args...)...)
 	test.Dir, test.Env = root, append(os.Environ(), target)
 	test.Stdout, test.Stderr = os.Stdout, os.Stderr
 	if err := test.Run(); err != nil {
-		return fmt.Errorf("the wire tests failed on Apache Kafka: %w", err)
+		return fmt.Errorf("the tests failed on Apache Kafka: %w", err)
 	}
 	return nil
 }
