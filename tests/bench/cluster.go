@@ -8,20 +8,31 @@ import (
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
-// contender is a kind of broker. Both run with their default settings.
+// contender is a kind of broker. Both run with their default settings, but for min.insync.replicas in a cluster.
 type contender struct {
-	name        string
-	startBroker func(harness.Options) (*harness.Broker, error)
+	name         string
+	startBroker  func(harness.Options) (*harness.Broker, error)
+	startCluster func(int, harness.Options) (*harness.Cluster, error)
 }
 
 // The report divides the first by the second.
-var contenders = []contender{{"sillage", harness.Start}, {"kafka", harness.StartKafka}}
+var contenders = []contender{
+	{"sillage", harness.Start, harness.StartCluster},
+	{"kafka", harness.StartKafka, harness.StartKafkaCluster},
+}
 
 func (c contender) String() string { return c.name }
 
-func (c contender) start() (cluster, error) {
-	broker, err := c.startBroker(harness.Options{})
-	return cluster{broker}, err
+func (c contender) start(size int) (cluster, error) {
+	if size == 1 {
+		broker, err := c.startBroker(harness.Options{})
+		return cluster{broker}, err
+	}
+	started, err := c.startCluster(size, harness.Options{Settings: map[string]string{"min.insync.replicas": "2"}})
+	if err != nil {
+		return nil, err
+	}
+	return started.Brokers, nil
 }
 
 // cluster is the brokers under test. Topics have a replica on each, and CPU and memory are their sums.

@@ -3,6 +3,7 @@
 // docs/performance.md describes the method.
 //
 //	go run ./tests/bench
+//	go run ./tests/bench -brokers 3
 //	go run ./tests/bench -only sillage -workloads throughput-100 -runs 3 -warmup 0
 package main
 
@@ -24,10 +25,14 @@ import (
 type plan struct {
 	contenders []contender
 	workloads  []workload
+	brokers    int
 	runs       int
 	bytes      int64         // of values, for each workload that runs flat out
 	duration   time.Duration // of each workload that runs at a fixed rate
 	warmup     time.Duration
+	idle       time.Duration // over which idle CPU is averaged
+
+	round int // which run this is, from 0
 }
 
 func main() {
@@ -47,8 +52,8 @@ func main() {
 
 	results, err := p.execute(context.Background())
 	if err == nil {
-		fmt.Printf("Medians and ranges with -runs %d -mb %d -duration %v -warmup %v, on %d cores\n\n",
-			p.runs, p.bytes/megabyte, p.duration, p.warmup, runtime.NumCPU())
+		fmt.Printf("Medians and ranges with -brokers %d -runs %d -mb %d -duration %v -warmup %v -idle %v, on %d cores\n\n",
+			p.brokers, p.runs, p.bytes/megabyte, p.duration, p.warmup, p.idle, runtime.NumCPU())
 		err = results.write(os.Stdout)
 	}
 	if err != nil {
@@ -58,9 +63,11 @@ func main() {
 
 func parseFlags() (p plan, err error) {
 	only := flag.String("only", "", "measure only this `broker`: "+commaList(contenders))
-	chosen := flag.String("workloads", "", "comma-separated `names` from "+commaList(workloads)+" (default all)")
+	chosen := flag.String("workloads", "", "comma-separated `names` from "+commaList(workloads)+" (default all; kill, cut and idle need -brokers 3)")
 	binary := flag.String("binary", "", "measure this prebuilt `file` in place of ./cmd/broker")
 	megabytes := flag.Int64("mb", 1000, "`megabytes` that each throughput workload produces in each run")
+	flag.IntVar(&p.brokers, "brokers", 1, "brokers of each kind: 1, or 3 for a cluster")
+	flag.DurationVar(&p.idle, "idle", 20*time.Second, "length of each idle workload in each run")
 	flag.IntVar(&p.runs, "runs", 5, "runs of each broker")
 	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of each latency workload in each run")
 	flag.DurationVar(&p.warmup, "warmup", 10*time.Second, "repeat the workloads unmeasured for at least this long after each start")
@@ -69,13 +76,21 @@ func parseFlags() (p plan, err error) {
 	if flag.NArg() > 0 {
 		return p, fmt.Errorf("unexpected argument %q", flag.Arg(0))
 	}
-	if p.runs < 1 || *megabytes < 1 || p.duration < pacingTick {
-		return p, fmt.Errorf("-runs and -mb must be at least 1, and -duration at least %v", pacingTick)
+	if p.runs < 1 || *megabytes < 1 || min(p.duration, p.idle) < pacingTick {
+		return p, fmt.Errorf("-runs and -mb must be at least 1, and -duration and -idle at least %v", pacingTick)
+	}
+	available := workloads
+	switch p.brokers {
+	case 1:
+		available = slices.DeleteFunc(slices.Clone(workloads), workload.needsOwnCluster)
+	case 3:
+	default:
+		return p, errors.New("-brokers must be 1 or 3")
 	}
 	p.bytes = *megabytes * megabyte
 	var unknownBroker, unknownWorkload error
 	p.contenders, unknownBroker = choose(contenders, *only)
-	p.workloads, unknownWorkload = choose(workloads, *chosen)
+	p.workloads, unknownWorkload = choose(available, *chosen)
 	if *binary != "" {
 		err = os.Setenv("SILLAGE_TEST_BINARY", *binary)
 	}

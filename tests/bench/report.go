@@ -67,7 +67,7 @@ func (r *report) write(w io.Writer) error {
 			columns = append(columns, fmt.Sprintf("%s (%s-%s)",
 				rounded(median(samples)), rounded(slices.Min(samples)), rounded(slices.Max(samples))))
 		}
-		if len(medians) == 2 {
+		if len(medians) == 2 && medians[1] != 0 {
 			columns = append(columns, rounded(medians[0]/medians[1]))
 		}
 		lines = append(lines, strings.Join(columns, "\t"))

@@ -22,9 +22,9 @@ const (
 func (p plan) execute(ctx context.Context) (*report, error) {
 	results := &report{}
 	order := slices.Clone(p.contenders)
-	for round := range p.runs {
+	for p.round = range p.runs {
 		for _, c := range order {
-			log.Printf("Run %d of %d: %s", round+1, p.runs, c)
+			log.Printf("Run %d of %d: %s", p.round+1, p.runs, c)
 			err := p.runOnce(ctx, c, func(workload string, figures []figure) {
 				log.Printf("  %s: %s", workload, commaList(figures))
 				results.add(c.name, workload, figures)
@@ -38,20 +38,43 @@ func (p plan) execute(ctx context.Context) (*report, error) {
 	return results, nil
 }
 
-// runOnce takes a broker from an empty folder through every workload, and removes its data.
-func (p plan) runOnce(ctx context.Context, c contender, record func(workload string, figures []figure)) (err error) {
+// runOnce runs every workload once.
+func (p plan) runOnce(ctx context.Context, c contender, record func(workload string, figures []figure)) error {
+	shared := p
+	shared.workloads = slices.DeleteFunc(slices.Clone(p.workloads), workload.needsOwnCluster)
+	if len(shared.workloads) > 0 {
+		if err := p.withBrokers(c, func(brokers cluster) error { return shared.runFromStart(ctx, brokers, record) }); err != nil {
+			return err
+		}
+	}
+	for _, w := range p.workloads {
+		if !w.ownCluster {
+			continue
+		}
+		alone := p
+		alone.workloads = []workload{w}
+		if err := p.withBrokers(c, func(brokers cluster) error { return alone.runWorkloads(ctx, brokers, record) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withBrokers starts brokers on empty folders, and removes their data after use.
+func (p plan) withBrokers(c contender, use func(cluster) error) error {
 	flushDirtyPages()
-	brokers, err := c.start()
+	brokers, err := c.start(p.brokers)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("%w\n%s", err, brokers.log())
-		}
-		err = errors.Join(err, brokers.close())
-	}()
+	if err = use(brokers); err != nil {
+		err = fmt.Errorf("%w\n%s", err, brokers.log())
+	}
+	return errors.Join(err, brokers.close())
+}
 
+// runFromStart measures new brokers, warms them up and takes them through the workloads.
+func (p plan) runFromStart(ctx context.Context, brokers cluster, record func(workload string, figures []figure)) error {
 	startup, err := firstWrite(ctx, brokers)
 	if err != nil {
 		return fmt.Errorf("first write: %w", err)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -15,6 +16,12 @@ import (
 // The values repeat, so that making and checking one costs next to nothing. The
 // count is prime and above what a batch of 1 KB records holds, so no batch has a repeat.
 const distinctValues = 1021
+
+const (
+	// Kafka refuses a request that makes more than 10,000 metadata records.
+	partitionsPerRequest = 5000
+	retryWait            = 10 * time.Millisecond
+)
 
 // topic is a topic whose content is known: record n goes to partition n mod
 // partitions and has value n, so its place tells what it must hold.
@@ -43,13 +50,18 @@ func createTopic(ctx context.Context, brokers cluster, partitions, recordBytes i
 		return nil, err
 	}
 	defer client.Close()
-	_, err = kadm.NewClient(client).CreateTopic(ctx, int32(partitions), int16(len(brokers)), nil, t.name)
+	admin := kadm.NewClient(client)
+	admin.SetTimeoutMillis(int32(stallLimit.Milliseconds()))
+	_, err = admin.CreateTopic(ctx, int32(min(partitions, partitionsPerRequest)), int16(len(brokers)), nil, t.name)
+	for made := partitionsPerRequest; err == nil && made < partitions; made += partitionsPerRequest {
+		grown, growErr := admin.UpdatePartitions(ctx, min(partitions, made+partitionsPerRequest), t.name)
+		err = cmp.Or(growErr, grown.Error())
+	}
 	return t, err
 }
 
 // newClient retries at once, so that no figure includes the client's own back-off.
 func (t *topic) newClient(options ...kgo.Opt) (*kgo.Client, error) {
-	const retryWait = 10 * time.Millisecond
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(t.brokers.addrs()...),
 		kgo.MetadataMinAge(retryWait),

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 // workload is a row of the benchmark. It gets a new topic in each run.
@@ -13,16 +15,25 @@ type workload struct {
 	partitions  int
 	recordBytes int
 	run         func(context.Context, *topic, plan) ([]figure, error)
+	ownCluster  bool // it harms or fills the brokers, so it has new ones
 }
 
 var workloads = []workload{
-	{name: "throughput-3", partitions: 3, recordBytes: 1024, run: produceThenConsume},
-	{name: "throughput-100", partitions: 100, recordBytes: 1024, run: produceThenConsume},
+	{name: "throughput-3", partitions: 3, recordBytes: 1024, run: countingLeaderChanges(produceThenConsume)},
+	{name: "throughput-100", partitions: 100, recordBytes: 1024, run: countingLeaderChanges(produceThenConsume)},
 	{name: "latency-3", partitions: 3, recordBytes: 1024, run: produceAtFixedRate},
 	{name: "latency-100", partitions: 100, recordBytes: 1024, run: produceAtFixedRate},
+	{name: "kill-10", partitions: 10, recordBytes: 100, run: failOver((*harness.Broker).Kill), ownCluster: true},
+	{name: "kill-10000", partitions: 10_000, recordBytes: 100, run: failOver((*harness.Broker).Kill), ownCluster: true},
+	{name: "cut-10", partitions: 10, recordBytes: 100, run: failOver((*harness.Broker).Pause), ownCluster: true},
+	{name: "cut-10000", partitions: 10_000, recordBytes: 100, run: failOver((*harness.Broker).Pause), ownCluster: true},
+	{name: "idle-10", partitions: 10, recordBytes: 100, run: stayIdle, ownCluster: true},
+	{name: "idle-10000", partitions: 10_000, recordBytes: 100, run: stayIdle, ownCluster: true},
 }
 
 func (w workload) String() string { return w.name }
+
+func (w workload) needsOwnCluster() bool { return w.ownCluster }
 
 // Reading is so much faster than writing that one pass is too short to measure.
 const consumePasses = 2
