@@ -1,5 +1,5 @@
-// Package embedded runs a real Sillage broker inside a Go program or test,
-// with no Docker and no other process.
+// Package embedded runs a real Sillage broker, or a cluster, inside a Go program
+// or test, with no Docker and no other process.
 //
 //	broker := embedded.StartForTest(t)
 //	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()))
@@ -31,23 +31,40 @@ type Broker struct {
 // takes a free loopback port and a temporary data folder. The context limits
 // the start only; the broker runs until Close.
 func Start(ctx context.Context, options ...Option) (*Broker, error) {
-	c := newConfig(options)
+	running, stop, err := start(ctx, newConfig(options), node.Start)
+	if err != nil {
+		return nil, err
+	}
+	return &Broker{running.Addr(), stop}, nil
+}
+
+// start also returns the function that stops what it started and removes a temporary folder.
+func start[Running io.Closer](
+	ctx context.Context, c *config, run func(context.Context, *node.Config, *slog.Logger) (Running, error),
+) (running Running, stop func() error, _ error) {
 	removeData := func() error { return nil }
 	if c.node.DataDir == "" {
 		folder, err := os.MkdirTemp("", "sillage-")
 		if err != nil {
-			return nil, fmt.Errorf("embedded: %w", err)
+			return running, nil, wrap(err)
 		}
 		c.node.DataDir, removeData = folder, func() error { return os.RemoveAll(folder) }
 	}
-	running, err := c.start(ctx)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("embedded: %w", err), removeData())
+	resolved, err := node.Configure(c.node, nil)
+	if err == nil {
+		running, err = run(ctx, resolved, c.logger)
 	}
-	return &Broker{
-		addr:  running.Addr(),
-		close: sync.OnceValue(func() error { return errors.Join(running.Close(), removeData()) }),
-	}, nil
+	if err != nil {
+		return running, nil, errors.Join(wrap(err), removeData())
+	}
+	return running, sync.OnceValue(func() error { return errors.Join(running.Close(), removeData()) }), nil
+}
+
+func wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("embedded: %w", err)
 }
 
 // StartForTest is Start for a test or benchmark. It fails the test if the
@@ -55,16 +72,25 @@ func Start(ctx context.Context, options ...Option) (*Broker, error) {
 // broker when the test ends.
 func StartForTest(t testing.TB, options ...Option) *Broker {
 	t.Helper()
-	broker, err := Start(t.Context(), append([]Option{WithLogger(warningsTo(t.Output()))}, options...)...)
-	if err != nil {
-		t.Fatal(err)
+	broker, err := Start(t.Context(), loggingTo(t, options)...)
+	closeAfter(t, broker, err)
+	return broker
+}
+
+func loggingTo(t testing.TB, options []Option) []Option {
+	return append([]Option{WithLogger(warningsTo(t.Output()))}, options...)
+}
+
+func closeAfter(t testing.TB, started io.Closer, startErr error) {
+	t.Helper()
+	if startErr != nil {
+		t.Fatal(startErr)
 	}
 	t.Cleanup(func() {
-		if err := broker.Close(); err != nil {
-			t.Errorf("embedded: %v", err)
+		if err := started.Close(); err != nil {
+			t.Error(wrap(err))
 		}
 	})
-	return broker
 }
 
 // Addr returns the HOST:PORT that Kafka clients connect to.
@@ -113,14 +139,6 @@ func newConfig(options []Option) *config {
 		c.logger = warningsTo(os.Stderr)
 	}
 	return c
-}
-
-func (c *config) start(ctx context.Context) (*node.Node, error) {
-	resolved, err := node.Configure(c.node, nil)
-	if err != nil {
-		return nil, err
-	}
-	return node.Start(ctx, resolved, c.logger)
 }
 
 func warningsTo(output io.Writer) *slog.Logger {

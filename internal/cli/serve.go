@@ -24,6 +24,7 @@ the environment, which beats the file.`,
 		Example: `  broker serve
   broker serve --data-dir /var/lib/sillage --listen 0.0.0.0:9092 --advertise kafka.example.com:9092
   broker serve --config server.properties --set log.retention.hours=24
+  broker serve --local-cluster 3
   broker serve --node-id 1 --listen a:9092 --peers 1@a:9093,2@b:9093,3@c:9093
   broker serve --node-id 4 --listen d:9092 --peer-listen d:9093 --join a:9093`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -34,7 +35,7 @@ the environment, which beats the file.`,
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset shell variable must not quietly mean the default folder or port.
-			for _, name := range []string{"data-dir", "listen", "advertise", "http", "config", "node-id", "peer-listen", "peer-advertise", "peers", "join", "rack"} {
+			for _, name := range []string{"data-dir", "listen", "advertise", "http", "config", "node-id", "peer-listen", "peer-advertise", "peers", "join", "rack", "local-cluster"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 					return usageErrorf("--%s is empty", name)
 				}
@@ -63,5 +64,6 @@ the environment, which beats the file.`,
 	flags.StringVar(&options.PeerListen, "peer-listen", "", "serve other brokers on `HOST:PORT` (default: this broker's entry in --peers, or none)")
 	flags.StringVar(&options.PeerAdvertise, "peer-advertise", "", "tell other brokers to connect to `HOST:PORT` (default: that entry, or the listening address)")
 	flags.StringVar(&options.Rack, "rack", "", "run in the rack or zone `NAME`; replicas are spread over racks")
+	flags.StringVar(&options.LocalCluster, "local-cluster", "", "run a cluster of `N` brokers in this process, on consecutive ports, for trying things")
 	return cmd
 }

@@ -45,6 +45,7 @@ type Options struct {
 	PeerAdvertise string
 	Peers         string
 	Join          string
+	LocalCluster  string
 }
 
 // Config is everything that a broker needs to start.
@@ -60,17 +61,22 @@ type Config struct {
 	http      *address // nil: no HTTP port
 	static    settings.Values
 	warnings  []warning
+
+	localBrokers int // 0 unless this is a whole cluster
 }
 
 // A warning is about something given that the broker does not follow. It never
 // holds the value, which may be a secret.
 type warning struct{ message, setting, source string }
 
-func (w warning) log(logger *slog.Logger) {
-	if w.setting != "" {
-		logger = logger.With("setting", w.setting)
+func (c *Config) logWarnings(logger *slog.Logger) {
+	for _, w := range c.warnings {
+		if w.setting == "" {
+			logger.Warn(w.message, "from", w.source)
+		} else {
+			logger.Warn(w.message, "setting", w.setting, "from", w.source)
+		}
 	}
-	logger.Warn(w.message, "from", w.source)
 }
 
 // Configure resolves flags over environ (as from os.Environ) over the
@@ -82,7 +88,7 @@ func Configure(flags Options, environ []string) (*Config, error) {
 	}
 	c := &Config{static: settings.Values{}, warnings: in.warnings}
 	steps := []func(*inputs) error{
-		refuseUnmetSecurity, c.readSettings, c.readIdentity, c.readDataDir, c.readListeners, c.readPeers, c.readHTTP,
+		refuseUnmetSecurity, c.readSettings, c.readIdentity, c.readDataDir, c.readListeners, c.readHTTP, c.readPeers,
 	}
 	for _, step := range steps {
 		if err := step(in); err != nil {

@@ -64,15 +64,15 @@ func (i input) wrongf(format string, args ...any) error { return i.wrong(fmt.Err
 
 // inputs holds the strongest value given for everything that can be configured.
 type inputs struct {
-	settings                                    map[string]input
-	dataDir, listen, advertise, http, clusterID input
-	peerListen, peerAdvertise, peers, join      input
-	warnings                                    []warning
+	settings                                             map[string]input
+	dataDir, listen, advertise, http, clusterID          input
+	peerListen, peerAdvertise, peers, join, localCluster input
+	warnings                                             []warning
 }
 
 var ownVariables = []string{
 	"SILLAGE_CONFIG", "SILLAGE_DATA_DIR", "SILLAGE_LISTEN", "SILLAGE_ADVERTISE", "SILLAGE_HTTP", "SILLAGE_SET",
-	"SILLAGE_NODE_ID", "SILLAGE_RACK", "SILLAGE_PEER_LISTEN", "SILLAGE_PEER_ADVERTISE", "SILLAGE_PEERS", "SILLAGE_JOIN",
+	"SILLAGE_NODE_ID", "SILLAGE_RACK", "SILLAGE_PEER_LISTEN", "SILLAGE_PEER_ADVERTISE", "SILLAGE_PEERS", "SILLAGE_JOIN", "SILLAGE_LOCAL_CLUSTER",
 }
 
 func gather(flags Options, environ []string) (*inputs, error) {
@@ -107,6 +107,7 @@ func gather(flags Options, environ []string) (*inputs, error) {
 		peerAdvertise: option("--peer-advertise", flags.PeerAdvertise, "SILLAGE_PEER_ADVERTISE"),
 		peers:         option("--peers", flags.Peers, "SILLAGE_PEERS"),
 		join:          option("--join", flags.Join, "SILLAGE_JOIN"),
+		localCluster:  option("--local-cluster", flags.LocalCluster, "SILLAGE_LOCAL_CLUSTER"),
 	}
 	if file := option("--config", flags.ConfigFile, "SILLAGE_CONFIG"); file.given() {
 		values, err := readProperties(file.value)

@@ -44,38 +44,51 @@ type Node struct {
 	member *cluster.Member
 	server *server.Server
 
-	ready    atomic.Bool
-	stopping chan struct{}
-	stop     func() error
+	ready        atomic.Bool
+	noSuccessors atomic.Bool // the whole cluster is stopping
+	stopping     chan struct{}
+	stop         func() error
 }
 
 // Run serves until ctx ends, which is no error, until the broker is removed from its cluster,
 // which is none either, or until it fails.
 func Run(ctx context.Context, config *Config, logger *slog.Logger) error {
-	n, err := Start(ctx, config, logger)
-	if err != nil {
-		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-			return nil
-		}
-		return err
+	run := runBroker
+	if config.localBrokers > 0 {
+		run = runLocalCluster
 	}
-	select {
-	case <-ctx.Done():
-	case <-n.stopping:
-	}
-	if err := n.Close(); err != nil {
+	if err := run(ctx, config, logger); err != nil && !errors.Is(err, ctx.Err()) {
 		return err
 	}
 	logger.Info("stopped")
 	return nil
 }
 
+func runBroker(ctx context.Context, config *Config, logger *slog.Logger) error {
+	n, err := Start(ctx, config, logger)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case <-n.stopping:
+	}
+	return n.Close()
+}
+
 // Start returns a node that serves clients. ctx bounds only the start.
 func Start(ctx context.Context, config *Config, logger *slog.Logger) (*Node, error) {
-	for _, w := range config.warnings {
-		w.log(logger)
+	config.logWarnings(logger)
+	bound, err := bindPorts(config)
+	if err != nil {
+		return nil, err
 	}
-	n := &Node{logger: logger, stopping: make(chan struct{})}
+	return startOn(ctx, bound, config, logger)
+}
+
+// startOn takes over the ports, and closes them if it fails.
+func startOn(ctx context.Context, bound *ports, config *Config, logger *slog.Logger) (*Node, error) {
+	n := &Node{logger: logger, ports: bound, stopping: make(chan struct{})}
 	n.stop = sync.OnceValue(n.stopParts)
 	if err := n.startParts(ctx, config); err != nil {
 		return nil, errors.Join(err, n.stop())
@@ -89,9 +102,6 @@ func Start(ctx context.Context, config *Config, logger *slog.Logger) (*Node, err
 func (n *Node) startParts(ctx context.Context, config *Config) error {
 	dataDir, err := filepath.Abs(config.dataDir)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
-		return err
-	}
-	if n.ports, err = bindPorts(config); err != nil {
 		return err
 	}
 	if n.ports.http != nil {
@@ -205,6 +215,9 @@ func (n *Node) Addr() string { return n.ports.clients[0].advertised.String() }
 func (n *Node) Close() error { return n.stop() }
 
 func (n *Node) handOver() {
+	if n.noSuccessors.Load() {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
 	if n.member.HandOver(ctx); ctx.Err() != nil {
@@ -237,8 +250,6 @@ func (n *Node) stopParts() error {
 	if n.http != nil {
 		_ = n.http.Close()
 	}
-	if n.ports != nil {
-		n.ports.close()
-	}
+	n.ports.close()
 	return err
 }

@@ -14,6 +14,9 @@ const peerListener = "PEER"
 
 // readPeers settles the peer port and the brokers that this one looks for. It needs the client listeners.
 func (c *Config) readPeers(in *inputs) error {
+	if in.localCluster.given() {
+		return c.readLocalCluster(in)
+	}
 	roles := in.settings["process.roles"]
 	if roles.value != "" && !slices.Contains(roles.items(), "broker") {
 		return roles.wrongf("process.roles asks for a controller without a broker, but every node is both; " +
