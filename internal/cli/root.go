@@ -1,4 +1,4 @@
-// Package cli holds the commands of the broker binary. All but serve are
+// Package cli holds the commands of the broker binary. All but serve and cluster recover are
 // ordinary Kafka clients. It is not offered to other programs.
 package cli
 
@@ -36,7 +36,7 @@ func newRootCommand() *cobra.Command {
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(newServeCommand())
-	root.AddCommand(newTopicCommand(), newGroupCommand(), newProduceCommand(), newConsumeCommand())
+	root.AddCommand(newTopicCommand(), newGroupCommand(), newProduceCommand(), newConsumeCommand(), newClusterCommand())
 	return root
 }
 

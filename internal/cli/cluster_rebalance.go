@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sillage-io/sillage/internal/cluster/metadata"
+)
+
+type clusterRebalance struct {
+	rate           *byteRate
+	dryRun, noWait bool
+}
+
+func newClusterRebalanceCommand() *cobra.Command {
+	var rebalance clusterRebalance
+	cmd := &cobra.Command{
+		Use:   "rebalance",
+		Short: "Spread the partitions evenly over the brokers and their racks",
+		Long: `Spread the partitions, and their preferred leaders, evenly over the brokers and
+their racks, by count and not by size. Partitions stay in use while they move, and
+keep their replication factor. Assignments that were made by hand are not kept.`,
+		Example: `  broker cluster rebalance --dry-run
+  broker cluster rebalance --rate 50MB`,
+		Args: exactArgs(),
+	}
+	flags := addClientFlags(cmd)
+	rebalance.rate = addRateFlag(cmd)
+	cmd.Flags().BoolVar(&rebalance.dryRun, "dry-run", false, "show the moves and change nothing")
+	cmd.Flags().BoolVar(&rebalance.noWait, "no-wait", false, "return once the moves have begun")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return flags.run(cmd, rebalance.run) }
+	return cmd
+}
+
+func (r *clusterRebalance) run(ctx context.Context, c *client) error {
+	s, err := c.surveyToChange(ctx)
+	if err != nil {
+		return err
+	}
+	plan, err := s.planRebalance()
+	if err == nil && !r.dryRun {
+		err = r.carryOut(ctx, c, s, plan)
+	}
+	if err != nil {
+		return err
+	}
+	result := struct {
+		DryRun   bool           `json:"dry_run"`
+		Finished bool           `json:"finished"`
+		Moves    []reassignment `json:"moves"`
+	}{r.dryRun, len(plan) == 0 || (!r.dryRun && !r.noWait), plan}
+	table := listTable(plan, []any{"FROM", "TO"}, func(r reassignment) (topicPartition, []any) {
+		return r.topicPartition, []any{joinIDs(r.From), joinIDs(r.To)}
+	})
+	switch count := plural(len(plan), "partition"); {
+	case len(plan) == 0:
+		return c.result(result, "The partitions are already spread evenly.\n")
+	case r.dryRun:
+		return c.result(result, table+dryRunNote(true))
+	case r.noWait:
+		return c.result(result, table+sentence("Started to move %s; see 'broker cluster moves'.", count))
+	default:
+		return c.result(result, table+sentence("Moved %s.", count))
+	}
+}
+
+func (s *survey) planRebalance() ([]reassignment, error) {
+	if len(s.moves) > 0 {
+		return nil, fmt.Errorf("moves are under way for %s; wait for them, or cancel them, with 'broker cluster moves'", plural(len(s.moves), "partition"))
+	}
+	var brokers []*metadata.Broker
+	for _, broker := range s.brokers {
+		if !broker.Up {
+			return nil, fmt.Errorf("broker %d is down; start it, or remove it with 'broker cluster decommission %[1]d'", broker.ID)
+		}
+		if !broker.Leaving {
+			brokers = append(brokers, &metadata.Broker{ID: broker.ID, Rack: broker.Rack})
+		}
+	}
+	var current []metadata.Assignment
+	for _, p := range s.partitions {
+		current = append(current, metadata.Assignment{Topic: p.Topic, Index: p.Partition, Replicas: p.Replicas})
+	}
+	plan := []reassignment{}
+	for _, changed := range metadata.Balance(brokers, current) {
+		p, _ := s.partition(topicPartition{changed.Topic, changed.Index})
+		plan = append(plan, reassignment{p.topicPartition, p.Replicas, changed.Replicas})
+	}
+	slices.SortFunc(plan, func(a, b reassignment) int { return a.compare(b.topicPartition) })
+	return plan, nil
+}
+
+func (r *clusterRebalance) carryOut(ctx context.Context, c *client, s *survey, plan []reassignment) error {
+	if err := c.setRate(ctx, s, *r.rate); err != nil || len(plan) == 0 {
+		return err
+	}
+	if started, err := c.reassign(ctx, plan); err != nil {
+		return fmt.Errorf("started %d of %s: %w", len(started), plural(len(plan), "move"), err)
+	}
+	if r.noWait {
+		return nil
+	}
+	s, err := c.watchMoves(ctx, func(s *survey) bool { return len(s.moves) == 0 })
+	if err != nil {
+		return err
+	}
+	var astray []topicPartition
+	for _, planned := range plan {
+		if p, exists := s.partition(planned.topicPartition); exists && !slices.Equal(p.Replicas, planned.To) {
+			astray = append(astray, p.topicPartition)
+		}
+	}
+	if len(astray) > 0 {
+		return fmt.Errorf("%s did not move as planned: a move was cancelled or replaced", someOf(astray))
+	}
+	return nil
+}
