@@ -25,23 +25,44 @@ var reservations struct {
 // other user of this package, in any process, gets until this process ends.
 // The lock is the UDP port of the same number.
 func FreeAddr() (string, error) {
+	addrs, err := ConsecutiveAddrs(1)
+	if err != nil {
+		return "", err
+	}
+	return addrs[0], nil
+}
+
+// ConsecutiveAddrs is FreeAddr for several ports in a row.
+func ConsecutiveAddrs(count int) ([]string, error) {
+	var addrs []string
 	start := rand.IntN(portCount)
 	for i := range portCount {
-		addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(firstPort+(start+i)%portCount))
-		lock, err := net.ListenPacket("udp", addr)
-		if err != nil {
-			continue
+		port := firstPort + (start+i)%portCount
+		if port == firstPort {
+			addrs = nil
 		}
-		if !bindable(addr) {
-			_ = lock.Close()
-			continue
+		if addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(port)); !reserve(addr) {
+			addrs = nil
+		} else if addrs = append(addrs, addr); len(addrs) == count {
+			return addrs, nil
 		}
-		reservations.Lock()
-		reservations.held = append(reservations.held, lock)
-		reservations.Unlock()
-		return addr, nil
 	}
-	return "", fmt.Errorf("no free loopback port from %d to %d", firstPort, firstPort+portCount-1)
+	return nil, fmt.Errorf("too few free loopback ports from %d to %d", firstPort, firstPort+portCount-1)
+}
+
+func reserve(addr string) bool {
+	lock, err := net.ListenPacket("udp", addr)
+	if err != nil {
+		return false
+	}
+	if !bindable(addr) {
+		_ = lock.Close()
+		return false
+	}
+	reservations.Lock()
+	defer reservations.Unlock()
+	reservations.held = append(reservations.held, lock)
+	return true
 }
 
 // bindable holds the fork lock, because a child forked meanwhile would keep a

@@ -2,7 +2,9 @@ package harness
 
 import (
 	"fmt"
+	"hash/crc32"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -11,6 +13,10 @@ import (
 // BrokerVariable names the environment variable that points tests at a broker
 // that is already running, as HOST:PORT.
 const BrokerVariable = "SILLAGE_TEST_BROKER"
+
+// ClusterSizeVariable names the environment variable that makes the shared broker
+// a cluster of that many.
+const ClusterSizeVariable = "SILLAGE_TEST_CLUSTER_SIZE"
 
 const logTailLines = 20
 
@@ -25,9 +31,9 @@ const logTailLines = 20
 type Shared struct {
 	Options Options
 
-	once   sync.Once
-	broker *Broker
-	err    error
+	once    sync.Once
+	brokers []*Broker
+	err     error
 }
 
 // Addr returns the broker's address.
@@ -36,27 +42,49 @@ func (s *Shared) Addr(t testing.TB) string {
 	if addr := os.Getenv(BrokerVariable); addr != "" {
 		return addr
 	}
-	s.once.Do(func() { s.broker, s.err = Start(s.Options) })
+	s.once.Do(func() { s.brokers, s.err = s.start() })
 	if s.err != nil {
 		t.Fatalf("start the shared broker: %v", s.err)
 	}
-	return s.broker.Addr
+	// Each test keeps to one broker, and between them the tests use all.
+	return s.brokers[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(s.brokers))].Addr
 }
 
-// Run runs the tests, stops the broker and returns the exit code. A broker that
+func (s *Shared) start() ([]*Broker, error) {
+	text := os.Getenv(ClusterSizeVariable)
+	if text == "" {
+		broker, err := Start(s.Options)
+		if err != nil {
+			return nil, err
+		}
+		return []*Broker{broker}, nil
+	}
+	size, err := strconv.Atoi(text)
+	if err != nil || size < 1 {
+		return nil, fmt.Errorf("%s=%s is not a number of brokers", ClusterSizeVariable, text)
+	}
+	cluster, err := StartCluster(size, s.Options)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Brokers, nil
+}
+
+// Run runs the tests, stops the brokers and returns the exit code. A broker that
 // crashed or does not shut down cleanly fails the run.
 func (s *Shared) Run(m *testing.M) int {
 	code := m.Run()
-	if s.broker == nil {
-		return code
+	for _, broker := range s.brokers {
+		if code != 0 {
+			lines := strings.Split(broker.Log(), "\n")
+			fmt.Fprintf(os.Stderr, "The log of broker %d ends:\n%s", broker.ID, strings.Join(lines[max(0, len(lines)-logTailLines):], "\n"))
+		}
 	}
-	if err := s.broker.Stop(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
-	if code != 0 {
-		lines := strings.Split(s.broker.Log(), "\n")
-		fmt.Fprintf(os.Stderr, "The broker's log ends:\n%s", strings.Join(lines[max(0, len(lines)-logTailLines):], "\n"))
+	for _, broker := range s.brokers {
+		if err := broker.Stop(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			code = 1
+		}
 	}
 	return code
 }

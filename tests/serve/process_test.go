@@ -66,12 +66,17 @@ func serve(t *testing.T, env []string, args ...string) *process {
 
 func (p *process) awaitReady() *process {
 	p.t.Helper()
-	for deadline := time.After(patience); !readyLine.MatchString(p.log()); {
+	return p.awaitLog("level=INFO msg=ready ")
+}
+
+func (p *process) awaitLog(part string) *process {
+	p.t.Helper()
+	for deadline := time.After(patience); !strings.Contains(p.log(), part); {
 		select {
 		case <-p.exited:
 			p.t.Fatalf("the broker ended (%v):\n%s", p.cmd.ProcessState, p.log())
 		case <-deadline:
-			p.t.Fatalf("the broker is not ready:\n%s", p.log())
+			p.t.Fatalf("the log lacks %q:\n%s", part, p.log())
 		case <-time.After(2 * time.Millisecond):
 		}
 	}
@@ -90,9 +95,10 @@ func (p *process) reported(field string) string {
 	return ""
 }
 
-// addr returns the address of the only listener.
+// addr returns the address of the first listener.
 func (p *process) addr() string {
 	_, addr, _ := strings.Cut(p.reported("listeners"), "://")
+	addr, _, _ = strings.Cut(addr, ",")
 	return addr
 }
 
