@@ -80,10 +80,16 @@ func (m *Member) enter(ctx context.Context) error {
 	case len(seeds) == 0:
 		return m.found([]peer.Identity{m.identity.get().Identity})
 	}
-	for began, logged := time.Now(), time.Now(); ; sleep(ctx, enterRetry) {
+	for began, logged, checked := time.Now(), time.Now(), time.Now(); ; sleep(ctx, enterRetry) {
 		waitingFor, err := m.tryToEnter(ctx, time.Since(began) >= foundingDelay)
 		if err = cmp.Or(err, ctx.Err()); err != nil || m.identity.get().ClusterID != "" {
 			return err
+		}
+		if time.Since(checked) >= 2*kafkaProbeTimeout {
+			if err := refuseKafkaPorts(ctx, m.seeds()); err != nil {
+				return err
+			}
+			checked = time.Now()
 		}
 		if time.Since(logged) >= waitLogInterval {
 			m.config.Logger.Warn("waiting to found or join a cluster", "for", waitingFor)
