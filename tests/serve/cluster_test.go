@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/tests/harness"
 )
@@ -103,26 +104,37 @@ func TestASingleBrokerGrowsIntoACluster(t *testing.T) {
 	eventually(t, "the count of records", 1, func() int64 { return recordCount(t, second.addr(), "kept") })
 }
 
+// The one broker that is left of two cannot win an election, so only a hand-over raises the epoch.
 func TestAStopHandsOverLeadership(t *testing.T) {
 	t.Parallel()
-	cluster := startCluster(t, 3)
+	cluster := startCluster(t, 2)
 	survivor := cluster.Broker(2).Addr
-	_, err := admin(t, survivor).CreateTopic(t.Context(), 3, 3, nil, "led")
+	_, err := admin(t, survivor).CreateTopic(t.Context(), 2, 2, nil, "led")
 	must(t, err)
-	leaders := func() (ids []int32) {
-		for _, partition := range metadata(t, survivor).Topics[0].Partitions {
-			ids = append(ids, partition.Leader)
-		}
-		return ids
-	}
-	eventually(t, "whether broker 1 leads", true, func() bool { return slices.Contains(leaders(), 1) })
+	var before kmsg.MetadataResponseTopicPartition
+	eventually(t, "whether broker 1 leads a partition that broker 2 can take", true, func() bool {
+		return slices.ContainsFunc(metadata(t, survivor).Topics[0].Partitions, func(p kmsg.MetadataResponseTopicPartition) bool {
+			before = p
+			return p.Leader == 1 && p.Replicas[0] == 1 && len(p.ISR) == 2
+		})
+	})
 
-	// With one broker frozen, an election after the stop could not succeed.
-	must(t, cluster.Broker(3).Pause())
 	must(t, cluster.Broker(1).Stop())
-	if after := leaders(); !slices.Contains(after, 2) || slices.Contains(after, 1) {
-		t.Errorf("the leaders are %v right after the stop:\n%s", after, cluster.Log())
+	if after := metadata(t, survivor).Topics[0].Partitions[before.Partition]; after.LeaderEpoch <= before.LeaderEpoch {
+		t.Errorf("the partition went from %+v to %+v:\n%s", before, after, cluster.Log())
 	}
+}
+
+func TestADecommissionedBrokerExitsAndStaysOut(t *testing.T) {
+	t.Parallel()
+	cluster := startCluster(t, 3)
+	args := []string{"--node-id", "4", "--data-dir", t.TempDir(), "--peer-listen", freeAddr(t), "--join", cluster.Broker(1).PeerAddr}
+	leaver := serve(t, anyPorts, args...)
+	response := ask[*kmsg.UnregisterBrokerResponse](t, cluster.Broker(1).Addr, &kmsg.UnregisterBrokerRequest{BrokerID: 4})
+	equal(t, "the error code of UnregisterBroker", response.ErrorCode, 0)
+	leaver.wantExit(0, `level=INFO msg="this broker has been removed from its cluster`)
+	launch(t, anyPorts, args...).wantExit(1, "removed")
+	awaitMembers(t, cluster.Broker(1).Addr, "1 2 3")
 }
 
 // The variables are those of the three-node example that comes with Kafka's Docker image.

@@ -5,4 +5,5 @@
 // The tests share one broker: ours, or the one at SILLAGE_TEST_BROKER, which
 // needs the settings of harness.WireSettings. They run in parallel under unique
 // names, and send each request to the leader or coordinator that it concerns.
+// SILLAGE_TEST_CLUSTER_SIZE=3 runs them on three of ours.
 package wire
