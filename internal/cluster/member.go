@@ -27,10 +27,9 @@ import (
 	"github.com/sillage-io/sillage/storage"
 )
 
-const (
-	metadataShard    replication.ShardID = 0
-	defaultOpenFiles                     = 2048
-)
+const metadataShard replication.ShardID = 0
+
+const defaultOpenFiles = 2048
 
 // Config is what a Member runs with.
 type Config struct {

@@ -66,6 +66,9 @@ func (m *Member) recover(ctx context.Context) (Recovery, error) {
 				return Recovery{}, err
 			}
 			shard.GoAlone(metadata.RecoveryTermGap)
+			if err := m.await(ctx, func() bool { _, serving := shard.Serving(); return serving }); err != nil {
+				return Recovery{}, err
+			}
 		}
 	}
 	var emptied []metadata.Assignment

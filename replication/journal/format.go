@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
@@ -26,6 +27,8 @@ const (
 	fileHeaderBytes  = 44
 	frameHeaderBytes = 32
 	entryHeaderBytes = 13
+
+	pieceBytes = 64 << 10
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -81,16 +84,23 @@ func frameBytes(logs []*raft.Log) int {
 	return wholeBlocks(size)
 }
 
-// encodeFrame fills frame, which has frameBytes(logs) bytes.
-func encodeFrame(frame []byte, salt uint64, logs []*raft.Log) {
-	body := frame[frameHeaderBytes:frameHeaderBytes]
+// encodeFrame fills frame, which has frameBytes(logs) bytes. As it goes, it tells filled
+// how far all but the header is final. Each piece is summed while the processor's cache has it.
+func encodeFrame(frame []byte, salt uint64, logs []*raft.Log, filled func(end int)) {
+	body, sum := frame[frameHeaderBytes:frameHeaderBytes], uint32(0)
+	add := func(end []byte) {
+		sum, body = crc32.Update(sum, castagnoli, end[len(body):]), end
+		filled(frameHeaderBytes + len(body))
+	}
 	for _, entry := range logs {
-		body = append(binary.BigEndian.AppendUint64(body, entry.Term), byte(entry.Type))
-		body = append(binary.BigEndian.AppendUint32(body, uint32(len(entry.Data))), entry.Data...)
+		add(binary.BigEndian.AppendUint32(append(binary.BigEndian.AppendUint64(body, entry.Term), byte(entry.Type)), uint32(len(entry.Data))))
+		for piece := range slices.Chunk(entry.Data, pieceBytes) {
+			add(append(body, piece...))
+		}
 	}
 	clear(frame[frameHeaderBytes+len(body):])
 	header := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(frame[:0], salt), logs[0].Index)
-	for _, field := range []uint32{uint32(len(logs)), uint32(len(body)), checksum(body)} {
+	for _, field := range []uint32{uint32(len(logs)), uint32(len(body)), sum} {
 		header = binary.BigEndian.AppendUint32(header, field)
 	}
 	seal(header)

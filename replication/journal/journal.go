@@ -15,12 +15,17 @@ import (
 	"sync"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sillage-io/sillage/storage"
 )
 
-// maxFrameBytes bounds one write, unless a single entry is larger.
-const maxFrameBytes = 8 << 20
+const (
+	// maxFrameBytes bounds what shares one sync, unless a single entry is larger.
+	maxFrameBytes    = 8 << 20
+	writeChunkBytes  = 1 << 20
+	concurrentWrites = 4
+)
 
 // Options says where a journal lives and how large its parts are.
 type Options struct {
@@ -177,11 +182,7 @@ func (j *Journal) appendFrame(logs []*raft.Log) error {
 	if err != nil {
 		return err
 	}
-	if size > len(j.buffer) {
-		j.buffer = storage.AlignedBuffer(max(size, min(2*size, maxFrameBytes)))
-	}
-	encodeFrame(j.buffer[:size], active.salt, logs)
-	if _, err := active.WriteAt(j.buffer[:size], active.end); err != nil {
+	if err := j.writeFrame(active, size, logs); err != nil {
 		return fmt.Errorf("write %s: %w", active.path, err)
 	}
 	if err := active.Sync(); err != nil {
@@ -197,6 +198,35 @@ func (j *Journal) appendFrame(logs []*raft.Log) error {
 		j.uncacheThrough(j.cachedFrom)
 	}
 	return nil
+}
+
+// writeFrame starts to write a large frame while it is still encoding it. The header's block goes last.
+func (j *Journal) writeFrame(to *file, size int, logs []*raft.Log) error {
+	if size > len(j.buffer) {
+		j.buffer = storage.AlignedBuffer(max(size, min(2*size, maxFrameBytes)))
+	}
+	var writes errgroup.Group
+	writes.SetLimit(concurrentWrites)
+	write := func(from, end int) func() error {
+		return func() error {
+			_, err := to.WriteAt(j.buffer[from:end], to.end+int64(from))
+			return err
+		}
+	}
+	started := storage.BlockSize
+	encodeFrame(j.buffer[:size], to.salt, logs, func(end int) {
+		if end-started >= writeChunkBytes {
+			writes.Go(write(started, started+writeChunkBytes))
+			started += writeChunkBytes
+		}
+	})
+	if started == storage.BlockSize {
+		return write(0, size)()
+	}
+	if started < size {
+		writes.Go(write(started, size))
+	}
+	return errors.Join(write(0, storage.BlockSize)(), writes.Wait())
 }
 
 // addFrame records a frame at the end of in, and drops the entries that it replaces.

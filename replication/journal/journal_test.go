@@ -252,7 +252,7 @@ func TestFailedWriteOrSyncIsNeverRetried(t *testing.T) {
 func FuzzFrame(f *testing.F) {
 	logs := []*raft.Log{command(1, 1, 10), command(2, 1, 0)}
 	frame := make([]byte, frameBytes(logs))
-	encodeFrame(frame, 0, logs)
+	encodeFrame(frame, 0, logs, func(int) {})
 	f.Add(frame[frameHeaderBytes:][:2*entryHeaderBytes+10], uint8(2))
 	// The checksums are made right, or the fuzzer would never get past them.
 	f.Fuzz(func(t *testing.T, body []byte, count uint8) {
@@ -269,7 +269,7 @@ func FuzzFrame(f *testing.F) {
 			logs = append(logs, &decoded[i])
 		}
 		again := make([]byte, frameBytes(logs))
-		if encodeFrame(again, 0, logs); !bytes.Equal(again, frame) {
+		if encodeFrame(again, 0, logs, func(int) {}); !bytes.Equal(again, frame) {
 			t.Fatalf("%s encodes differently", describe(logs))
 		}
 	})

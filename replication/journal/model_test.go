@@ -116,3 +116,25 @@ func TestCrashDuringResetLeavesAPrefix(t *testing.T) {
 	appendEach(t, j, 50, 50, 2)
 	wantEntries(t, open(t, disk.Survivor(0), 49), "50@2")
 }
+
+func TestAFrameWrittenInChunksIsWholeOrAbsent(t *testing.T) {
+	for _, size := range []int{writeChunkBytes + block - frameHeaderBytes - 2*entryHeaderBytes, 2*writeChunkBytes + 12345} {
+		disk := newDisk(t)
+		j := open(t, disk, 0)
+		appendEach(t, j, 1, 1, 1)
+		before := entries(t, j)
+		var images []*crashfs.FS
+		disk.Observe(func(crashfs.Op) { images = append(images, disk.Survivor(uint64(len(images))), disk.Clone()) })
+		added := []*raft.Log{command(2, 1, 100), command(3, 1, size-100)}
+		check(t, j.Append(added))
+		after := slices.Concat(before, added)
+		for _, image := range images {
+			if got := entries(t, open(t, image, 0)); !sameEntries(got, before) && !sameEntries(got, after) {
+				t.Fatalf("a crash left %q", describe(got))
+			}
+		}
+		if got := entries(t, open(t, disk.Survivor(0), 0)); !sameEntries(got, after) {
+			t.Fatalf("the journal holds %q after the append returned", describe(got))
+		}
+	}
+}
