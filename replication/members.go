@@ -82,8 +82,9 @@ func (s *Shard) StepTowards(ctx context.Context, wanted []Member, maxVoters int)
 			return in.changeMembers(ctx, in.raft.AddNonvoter(raft.ServerID(target.String()), raft.ServerAddress(target.String()), 0, raftTimeout))
 		}
 	}
+	// A voter that is to go does not count: it may be waiting for its successor.
+	voters := len(slices.DeleteFunc(s.Voters(), func(voter peer.Identity) bool { return !slices.Contains(wanted, Member{voter, true}) }))
 	// An even number of voters tolerates no more failures than one fewer, so it is only passed through.
-	voters := len(s.Voters())
 	if voters < maxVoters && len(ready) >= min(1+voters%2, maxVoters-voters) {
 		return in.changeMembers(ctx, in.raft.AddVoter(raft.ServerID(ready[0].String()), raft.ServerAddress(ready[0].String()), 0, raftTimeout))
 	}
