@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -73,6 +74,7 @@ func (d *Draft) checkAssignments(assignments [][]int32, factor int) error {
 }
 
 // rotation returns one list of replicas for each broker, that of the broker with the fewest partitions to lead first.
+// Like Balance, it evens out each replication factor by itself.
 func (d *Draft) rotation(factor int) ([][]int32, error) {
 	brokers := d.image.Active()
 	if factor == 0 {
@@ -84,14 +86,17 @@ func (d *Draft) rotation(factor int) ([][]int32, error) {
 	if live := slices.DeleteFunc(slices.Clone(brokers), func(b *Broker) bool { return !d.conditions.Live(b.ID) }); len(live) >= factor {
 		brokers = live
 	}
-	led := map[int32]int{}
+	led, ledAlike := map[int32]int{}, map[int32]int{}
 	for id, partitions := range d.shardLoad() {
 		if shard := d.image.Shard(id); shard != nil {
 			led[shard.Founders[0].Node] += partitions
+			if len(shard.Founders) == factor {
+				ledAlike[shard.Founders[0].Node] += partitions
+			}
 		}
 	}
 	lists := replicaLists(brokers, factor)
-	slices.SortStableFunc(lists, func(a, b []int32) int { return led[a[0]] - led[b[0]] })
+	slices.SortStableFunc(lists, func(a, b []int32) int { return cmp.Or(ledAlike[a[0]]-ledAlike[b[0]], led[a[0]]-led[b[0]]) })
 	return lists, nil
 }
 
@@ -132,6 +137,10 @@ func (d *Draft) shardFor(replicas []int32) replication.ShardID {
 			return shard.ID
 		}
 	}
+	return d.newShard(replicas)
+}
+
+func (d *Draft) newShard(replicas []int32) replication.ShardID {
 	d.editCluster(func(c *Cluster) { c.LastShard++ })
 	shard := &Shard{ID: d.image.LastShard}
 	for _, id := range replicas {

@@ -1,6 +1,10 @@
 package metadata
 
-import "github.com/sillage-io/sillage/replication"
+import (
+	"sync"
+
+	"github.com/sillage-io/sillage/replication"
+)
 
 // A survivor's metadata may be behind what the lost brokers acted on. Each counter jumps past anything that they can have reached.
 const (
@@ -31,6 +35,7 @@ func (d *Draft) Recover(survivor int32, holds func(replication.ShardID) bool) []
 			d.RemoveShard(shard.ID)
 		}
 	}
+	spare := sync.OnceValue(func() replication.ShardID { return d.newShard([]int32{survivor}) })
 	var emptied []Assignment
 	for topic := range before.Topics() {
 		for index, partition := range topic.Partitions {
@@ -41,7 +46,8 @@ func (d *Draft) Recover(survivor int32, holds func(replication.ShardID) bool) []
 				partition.Move = nil
 			case move != nil && move.Phase == Proceeding && holds(move.Target):
 				if !holds(partition.Shard) {
-					partition.Shard = d.shardFor([]int32{survivor}) // Only the target is used from here on.
+					// Only the target is used from here on, but a move needs another shard to start from.
+					partition.Shard = spare()
 				}
 			default:
 				emptied = append(emptied, Assignment{topic.Name, int32(index), before.Shard(partition.Shard).Replicas()})
