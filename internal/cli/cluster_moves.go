@@ -40,9 +40,9 @@ type move struct {
 	adding      []int32
 }
 
-func listMoves(ctx context.Context, from kmsg.Requestor) ([]move, error) {
+func listMoves(ctx context.Context, from kmsg.Requestor, timeout time.Duration) ([]move, error) {
 	request := kmsg.NewPtrListPartitionReassignmentsRequest()
-	request.TimeoutMillis = int32(defaultTimeout.Milliseconds())
+	request.TimeoutMillis = int32(timeout.Milliseconds())
 	response, err := request.RequestWith(ctx, from)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -122,13 +123,8 @@ func (c *client) surveyOnce(ctx context.Context) (*survey, error) {
 	}
 	controller := c.kafka.Broker(int(anyone.ControllerID))
 	s := &survey{id: anyone.ClusterID}
-	if s.quorum, err = describeQuorum(ctx, controller); err != nil {
+	if err := s.readFromLeader(ctx, controller, c.timeout/3); err != nil {
 		return nil, err
-	}
-	if s.quorum != nil {
-		if s.moves, err = listMoves(ctx, controller); err != nil {
-			return nil, err
-		}
 	}
 	if err := errors.Join(s.readBrokers(ctx, controller), s.readPartitions(ctx, controller)); err != nil {
 		return nil, err
@@ -139,6 +135,19 @@ func (c *client) surveyOnce(ctx context.Context) (*survey, error) {
 	c.askEachBroker(ctx, s)
 	s.measureMoves()
 	return s, nil
+}
+
+// readFromLeader reads what only the metadata's leader can tell. Not getting it in time is no error, but means that there is none.
+func (s *survey) readFromLeader(ctx context.Context, from kmsg.Requestor, timeout time.Duration) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if s.quorum, err = describeQuorum(ctx, from); err == nil {
+		s.moves, err = listMoves(ctx, from, timeout)
+	}
+	if errors.Is(err, kerr.RequestTimedOut) || (err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded)) {
+		s.quorum, s.moves, err = nil, nil, nil
+	}
+	return err
 }
 
 func describeBrokers(ctx context.Context, to kmsg.Requestor) (*kmsg.DescribeClusterResponse, error) {
@@ -157,7 +166,7 @@ func describeQuorum(ctx context.Context, to kmsg.Requestor) (*kmsg.DescribeQuoru
 	}}
 	response, err := request.RequestWith(ctx, to)
 	switch {
-	case err != nil || response.ErrorCode == kerr.RequestTimedOut.Code:
+	case err != nil:
 		return nil, err
 	case len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1:
 		return nil, cmp.Or(kerr.ErrorForCode(response.ErrorCode), errors.New("the broker's answer has no quorum"))

@@ -28,7 +28,7 @@ var shared = harness.Shared{Options: harness.Options{Settings: harness.WireSetti
 
 func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
 
-// cli runs commands against one broker.
+// cli runs commands against one broker, or offline if it has no address.
 type cli struct {
 	*testing.T
 	addr string
@@ -78,7 +78,10 @@ func (c cli) start(args ...string) *process {
 	c.check(err)
 	ctx, cancel := context.WithTimeout(c.Context(), patience)
 	c.Cleanup(cancel)
-	p := &process{cli: c, cmd: harness.Command(ctx, binary, append(args, "-b", c.addr)...)}
+	if c.addr != "" {
+		args = append(args, "-b", c.addr)
+	}
+	p := &process{cli: c, cmd: harness.Command(ctx, binary, args...)}
 	p.cmd.Env = append(os.Environ(), "TZ=Asia/Tokyo") // nothing may depend on the local zone
 	p.cmd.Stderr = &p.stderr
 	p.stdin, err = p.cmd.StdinPipe()
