@@ -29,6 +29,8 @@ const (
 	morePartitions     difference = "Partitions per topic"
 	fixedOffsetsTopic  difference = "Growing the offsets topic"
 	noReplicaFetch     difference = "Fetching as a replica"
+	ownFeature         difference = "Feature levels"
+	gentleUnregister   difference = "Unregistering a broker"
 )
 
 // isKafka knows Kafka by an API that only its own brokers send to each other.
