@@ -26,6 +26,10 @@ var toolClasses = map[string]string{
 	"kafka-consumer-groups":     "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
 	"kafka-consumer-perf-test":  "org.apache.kafka.tools.ConsumerPerformance",
 	"kafka-delete-records":      "org.apache.kafka.tools.DeleteRecordsCommand",
+	"kafka-features":            "org.apache.kafka.tools.FeatureCommand",
+	"kafka-leader-election":     "org.apache.kafka.tools.LeaderElectionCommand",
+	"kafka-metadata-quorum":     "org.apache.kafka.tools.MetadataQuorumCommand",
+	"kafka-reassign-partitions": "org.apache.kafka.tools.reassign.ReassignPartitionsCommand",
 	"kafka-get-offsets":         "org.apache.kafka.tools.GetOffsetShell",
 	"kafka-log-dirs":            "org.apache.kafka.tools.LogDirsCommand",
 	"kafka-producer-perf-test":  "org.apache.kafka.tools.ProducerPerformance",
@@ -42,7 +46,11 @@ func (w *witness) toolWithInput(input, format string, args ...any) []string {
 	w.t.Helper()
 	words := strings.Fields(fmt.Sprintf(format, args...))
 	w.t.Log(words)
-	cmd, err := harness.KafkaTool(w.t.Context(), toolClasses[words[0]], append(words[1:], "--bootstrap-server", w.addr)...)
+	at := len(words)
+	if words[0] == "kafka-features" || words[0] == "kafka-metadata-quorum" { // these want it before their verb
+		at = 1
+	}
+	cmd, err := harness.KafkaTool(w.t.Context(), toolClasses[words[0]], slices.Insert(words, at, "--bootstrap-server", w.addr)[1:]...)
 	check(w.t, err)
 	cmd.Args = slices.Insert(cmd.Args, 1, quickJVM)
 	return output(w.t, cmd, input)
