@@ -80,7 +80,7 @@ func (v *View) Partition(topic *metadata.Topic, index int32) PartitionStatus {
 	}
 	shard.LeaderEpoch = max(int32(shard.term)+placed.EpochBase, 0)
 	if move := placed.Move; move != nil && move.Phase == metadata.Proceeding {
-		// Elections in the shard that it leaves no longer count: clients would ignore the target's lower epoch.
+		// However often the shard that it leaves elects, it stays below: clients would ignore the target's lower epoch.
 		shard.LeaderEpoch = min(shard.LeaderEpoch, move.LeaderEpoch-1)
 	}
 	return shard.PartitionStatus

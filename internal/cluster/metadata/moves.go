@@ -22,6 +22,10 @@ const (
 	Proceeding Phase = "proceeding"
 )
 
+// moveEpochGap leaves room for elections in the shard that a partition leaves, which brokers may announce before they
+// hear of the move's last phases. A client that has seen an epoch ignores any leader with a lower one.
+const moveEpochGap = 100
+
 // Move is a partition's way to another shard.
 type Move struct {
 	Target replication.ShardID `json:"target"`
@@ -131,7 +135,7 @@ func (d *Draft) RestartMove(seen Moving) {
 func (d *Draft) ProceedWithMove(seen Moving) {
 	d.editMove(seen, func(p *Partition) {
 		term, _ := d.conditions.Leadership(p.Shard)
-		p.Move.Phase, p.Move.LeaderEpoch = Proceeding, max(int32(term)+p.EpochBase, 0)+1
+		p.Move.Phase, p.Move.LeaderEpoch = Proceeding, max(int32(term)+p.EpochBase, 0)+moveEpochGap
 	})
 }
 

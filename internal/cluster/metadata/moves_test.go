@@ -19,7 +19,7 @@ func TestAMoveEndsOneEpochAboveItsSource(t *testing.T) {
 	w.equal("phase", begun.Move.Phase, Copying)
 	w.term = 7
 	w.advanceMoves((*Draft).SealMove, (*Draft).ProceedWithMove)
-	w.equal("epoch", w.first("t").Move.LeaderEpoch, 7+begun.EpochBase+1)
+	w.equal("epoch", w.first("t").Move.LeaderEpoch, 7+begun.EpochBase+moveEpochGap)
 	w.equal("the earlier image's phase", begun.Move.Phase, Copying)
 
 	w.refuses(kerr.ReassignmentInProgress, reassigning("t"))
