@@ -45,6 +45,14 @@ type Limits struct {
 	CheckpointInterval time.Duration
 }
 
+// Retaining returns the limits that keep bytes of journal for a follower. Below the default, the other sizes shrink with it.
+func Retaining(bytes int64) Limits {
+	usual := Limits{}.withDefaults()
+	return Limits{
+		JournalFileBytes: min(bytes/16, usual.JournalFileBytes), CheckpointBytes: min(bytes/4, usual.CheckpointBytes), TrailingBytes: bytes,
+	}
+}
+
 func (l Limits) withDefaults() Limits {
 	return Limits{
 		JournalFileBytes:   cmp.Or(l.JournalFileBytes, 32<<20),
