@@ -92,6 +92,9 @@ func (a *arrival) pass(ctx context.Context, files *partition.Arrival) (done bool
 		if err := a.throttle(ctx, length); err != nil {
 			return nil, err
 		}
+		if a.copiedBytes.Load() > 0 {
+			a.member.holdPoint("copying")
+		}
 		data, err := read(name, position, length)
 		a.copiedBytes.Add(int64(len(data)))
 		return data, err

@@ -156,10 +156,13 @@ func (v *mover) advance(ctx context.Context) {
 		switch p := v.held(key); {
 		case p == nil:
 		case phase == metadata.Copying && reached[key] >= nearlyCopied:
+			v.member.holdPoint("copied")
 			steps = append(steps, func(draft *metadata.Draft) { draft.SealMove(moving) })
 		case phase == metadata.Sealing && reached[key] == arrived:
+			v.member.holdPoint("sealed")
 			steps = append(steps, func(draft *metadata.Draft) { draft.ProceedWithMove(moving) })
 		case phase == metadata.Proceeding && !p.Arriving():
+			v.member.holdPoint("adopted")
 			steps = append(steps, func(draft *metadata.Draft) { draft.FinishMove(moving, p.Epoch(0)) })
 		case phase == metadata.Proceeding:
 			if sealed, _ := partitionsOf(v.shard).Arrived(p); sealed != nil { // The arrival reports a failure to read it.
@@ -168,6 +171,7 @@ func (v *mover) advance(ctx context.Context) {
 		}
 	}
 	if len(adoptions) > 0 {
+		v.member.holdPoint("proceeding")
 		v.member.applies(v.shard, partition.AdoptEntry(v.revision, adoptions))
 	}
 	if len(steps) > 0 {

@@ -200,6 +200,7 @@ func (m *Member) followInShard(shard *replication.Shard, image *metadata.Image) 
 		move := placed.Move
 		owned := exists && placed.Shard == shard.ID() && placed.Generation == p.Generation() && !p.Arriving()
 		if !owned && (move == nil || move.Target != shard.ID() || move.Generation != p.Generation()) {
+			m.holdPoint("switched")
 			gone = append(gone, p.ID())
 			continue
 		}

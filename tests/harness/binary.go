@@ -37,7 +37,10 @@ func ModuleRoot() (string, error) {
 	}
 }
 
-var buildBinary = sync.OnceValues(func() (string, error) {
+var buildBinary = sync.OnceValues(func() (string, error) { return TaggedBinary("") })
+
+// TaggedBinary builds the broker with build tags, anew at each call.
+func TaggedBinary(tags string) (string, error) {
 	root, err := ModuleRoot()
 	if err != nil {
 		return "", err
@@ -47,14 +50,14 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, "broker")
-	build := Command(context.Background(), "go", "build", "-buildvcs=false", "-o", path, "./cmd/broker")
+	build := Command(context.Background(), "go", "build", "-buildvcs=false", "-tags="+tags, "-o", path, "./cmd/broker")
 	build.Dir = root
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the broker: %w\n%s", err, output)
 	}
 	return path, dependOnSources(root)
-})
+}
 
 // dependOnSources lists the broker's source folders. The go command notes what
 // a test opens, so a cached result is dropped when the broker changes.

@@ -21,6 +21,7 @@ const (
 
 // Options describes a broker to start. The zero value is a default broker.
 type Options struct {
+	Binary   string            // in place of the one from Binary
 	DataDir  string            // a temporary folder when empty
 	Settings map[string]string // under Kafka's names
 	Args     []string          // more flags for `broker serve`, or for Kafka's JVM

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -26,6 +27,7 @@ func newSillage(options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	binary = cmp.Or(options.Binary, binary)
 	b, err := newBroker(options)
 	if err != nil {
 		return nil, err
