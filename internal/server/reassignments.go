@@ -24,7 +24,7 @@ func (s *Server) alterReassignments(ctx context.Context, _ caller, request *kmsg
 	}
 	outcomes := s.editEach(ctx, request.TimeoutMillis, false, len(asked), func(draft *metadata.Draft, i int) error {
 		if !request.AllowReplicationFactorChange {
-			if err := checkFactorStays(draft.Image(), asked[i]); err != nil {
+			if err := checkFactorStays(draft, asked[i]); err != nil {
 				return err
 			}
 		}
@@ -45,10 +45,11 @@ func (s *Server) alterReassignments(ctx context.Context, _ caller, request *kmsg
 	return response
 }
 
-// checkFactorStays leaves a cancellation, an empty list and an unknown partition for Reassign to judge.
-func checkFactorStays(image *metadata.Image, asked metadata.Assignment) error {
+// checkFactorStays leaves a cancellation, an invalid list and an unknown partition for Reassign to judge.
+func checkFactorStays(draft *metadata.Draft, asked metadata.Assignment) error {
+	image := draft.Image()
 	topic := image.Topic(asked.Topic)
-	if topic == nil || len(asked.Replicas) == 0 {
+	if valid := topic != nil && draft.CheckReplicas(asked.Replicas) == nil; !valid {
 		return nil
 	}
 	if partition, found := image.Partition(topic.ID, asked.Index); found {

@@ -29,6 +29,7 @@ const (
 	morePartitions     difference = "Partitions per topic"
 	fixedOffsetsTopic  difference = "Growing the offsets topic"
 	noReplicaFetch     difference = "Fetching as a replica"
+	noUncleanElections difference = "Unclean elections"
 	ownFeature         difference = "Feature levels"
 	gentleUnregister   difference = "Unregistering a broker"
 )

@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 const (
@@ -12,6 +14,19 @@ const (
 	preferredElection = 0
 	uncleanElection   = 1
 )
+
+// useOwnCluster gives a top-level test three of our brokers.
+func useOwnCluster(t *testing.T) *harness.Cluster {
+	t.Helper()
+	cluster, err := harness.StartCluster(3, harness.Options{Settings: harness.WireSettings()})
+	must(t, err)
+	ownBrokers.Store(t.Name(), cluster.Broker(1).Addr)
+	t.Cleanup(func() {
+		ownBrokers.Delete(t.Name())
+		must(t, cluster.Close())
+	})
+	return cluster
+}
 
 func (p partition) reassignRequest(version int16, replicas []int32) *kmsg.AlterPartitionAssignmentsRequest {
 	return &kmsg.AlterPartitionAssignmentsRequest{
@@ -59,7 +74,7 @@ func TestReassignmentsAreJudgedOneByOne(t *testing.T) {
 			got := only(t, answer.Partitions)
 			equal(t, "partition", []any{answer.Topic, got.Partition}, []any{cases[i].p.topic, cases[i].p.index})
 			wantCode(t, cases[i].name, got.ErrorCode, cases[i].want)
-			if cases[i].want != nil {
+			if cases[i].want != nil && cases[i].replicas != nil {
 				wantMessage(t, got.ErrorMessage)
 			}
 		}
@@ -69,9 +84,16 @@ func TestReassignmentsAreJudgedOneByOne(t *testing.T) {
 
 func TestAReassignmentCanForbidAnotherReplicationFactor(t *testing.T) {
 	t.Parallel()
-	p := newPartition(t)
-	current := replicasOf(t, p.topic)[0]
-	for want, replicas := range map[*kerr.Error][]int32{nil: current, kerr.InvalidReplicationFactor: append([]int32{unknownBroker}, current...)} {
+	if !isKafka(t) {
+		useOwnCluster(t)
+	}
+	ids := brokerIDs(t)
+	p := newTopicFrom(t, assignedSpec(uniqueName(t), ids[:1]))[0]
+	cases := map[*kerr.Error][]int32{nil: ids[:1], kerr.InvalidReplicaAssignment: {ids[0], unknownBroker}}
+	if len(ids) > 1 {
+		cases[kerr.InvalidReplicationFactor] = ids
+	}
+	for want, replicas := range cases {
 		request := p.reassignRequest(1, replicas)
 		request.AllowReplicationFactorChange = false
 		response := reassign(t, request)
@@ -133,4 +155,20 @@ func TestAnUnknownKindOfElection(t *testing.T) {
 	codes, code := elect(t, 2, 9, kmsg.ElectLeadersRequestTopic{Topic: p.topic, Partitions: []int32{0}})
 	wantCode(t, "the request", code, kerr.InvalidRequest)
 	equal(t, "outcomes", codes, map[string]string{p.topic + "/0": kerr.InvalidRequest.Message})
+}
+
+func TestNoElectionIsMadeWithoutAMajority(t *testing.T) {
+	t.Parallel()
+	if !noUncleanElections.applies(t) {
+		t.Skip("in Kafka one replica is enough")
+	}
+	cluster := useOwnCluster(t)
+	topic := newTopicFrom(t, assignedSpec(uniqueName(t), []int32{3, 1}))[0].topic
+	must(t, cluster.Broker(3).Kill())
+	eventually(t, "the leader", -1, func() int32 { return only(t, describeTopic(t, topic).Partitions).Leader })
+	for kind, want := range map[int8]*kerr.Error{preferredElection: kerr.PreferredLeaderNotAvailable, uncleanElection: kerr.EligibleLeadersNotAvailable} {
+		codes, _ := elect(t, 2, kind)
+		equal(t, "outcomes", codes, map[string]string{topic + "/0": want.Message})
+	}
+	must(t, cluster.Broker(3).Restart()) // so that the topic is deleted without a wait
 }

@@ -83,13 +83,18 @@ func (d *Draft) Reassign(name string, index int32, replicas []int32) error {
 	case replicas == nil || goesTo(partition.Shard):
 		partition.Move = nil
 	default:
-		if err := d.checkAssignments([][]int32{replicas}, len(replicas)); err != nil {
+		if err := d.CheckReplicas(replicas); err != nil {
 			return err
 		}
 		partition.Move = &Move{Target: d.shardFor(replicas), Generation: d.image.Revision, Phase: Copying}
 	}
 	d.putPartition(name, index, partition)
 	return nil
+}
+
+// CheckReplicas says why no partition can move to these brokers, if none can.
+func (d *Draft) CheckReplicas(replicas []int32) error {
+	return d.checkAssignments([][]int32{replicas}, len(replicas))
 }
 
 // putPartition copies a topic's partitions only once, however many of them the draft changes.
