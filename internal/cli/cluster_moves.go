@@ -125,6 +125,9 @@ func (s *survey) progress() string {
 		left += m.TotalBytes - m.CopiedBytes
 	}
 	text := fmt.Sprintf("%s moving, %s left to copy.", plural(len(s.moves), "partition"), sizeText(left))
+	if len(s.moves) == 0 {
+		text = "Waiting for the cluster's next step."
+	}
 	if down := s.brokerIDs(func(b *surveyedBroker) bool { return !b.Up }); len(down) > 0 {
 		text += " Down: " + joinIDs(down) + "."
 	}
