@@ -13,7 +13,7 @@ func movingWorld(t *testing.T) *world {
 	return w
 }
 
-func TestAMoveEndsOneEpochAboveItsSource(t *testing.T) {
+func TestAMoveEndsAboveItsSourcesEpoch(t *testing.T) {
 	w := movingWorld(t)
 	begun := w.first("t")
 	w.equal("phase", begun.Move.Phase, Copying)
