@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/sillage-io/sillage/replication/peer"
 )
 
@@ -12,6 +14,8 @@ const (
 	// A follower is in sync from when it is less than joinLag behind the leader until it is maxLag behind.
 	joinLag = time.Second
 	maxLag  = 10 * time.Second
+	// repeatInterval is how often a follower is sent a request that tells it nothing new.
+	repeatInterval = 250 * time.Millisecond
 )
 
 // Progress is how far a follower has come, as its leader sees it.
@@ -21,9 +25,10 @@ type Progress struct {
 	HeardAt    time.Time `json:"heardAt"`
 	CaughtUpAt time.Time `json:"caughtUpAt"`
 
-	inSync bool
-	goal   uint64 // the leader's last index at goalAt
-	goalAt time.Time
+	inSync      bool
+	commitIndex uint64 // that it was last told
+	goal        uint64 // the leader's last index at goalAt
+	goalAt      time.Time
 }
 
 // followers is a leader's knowledge of the other replicas, for one term.
@@ -73,6 +78,12 @@ func (p *Progress) reach(index uint64, stalled bool, now time.Time) {
 	}
 	lag := now.Sub(p.CaughtUpAt)
 	p.inSync = !stalled && (lag < joinLag || p.inSync && lag < maxLag)
+}
+
+// justHeard reports whether request repeats the last one. On a quiet shard Raft makes one every commitTimeout.
+func (p Progress) justHeard(request *raft.AppendEntriesRequest) bool {
+	return len(request.Entries) == 0 && request.PrevLogEntry == p.Index && request.LeaderCommitIndex == p.commitIndex &&
+		p.inSync && time.Since(p.HeardAt) < repeatInterval
 }
 
 // Progress returns how far a member has come. Only the leader knows.

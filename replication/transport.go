@@ -124,6 +124,10 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 	if isHeartbeat(request) {
 		return t.call(silenceTimeout, send)
 	}
+	if shard.followers.get(request.Term, to).justHeard(request) {
+		*response = raft.AppendEntriesResponse{Term: request.Term, Success: true}
+		return nil
+	}
 	_, last := shard.journal.Bounds()
 	shard.noteProgress(request.Term, to, func(p *Progress) { p.aim(last, time.Now()) })
 	if err := t.persist(to, request.Term, send); err != nil || !answer.Success {
@@ -131,6 +135,7 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 	}
 	shard.noteProgress(request.Term, to, func(p *Progress) {
 		p.reach(request.PrevLogEntry+uint64(len(request.Entries)), answer.stalled, time.Now())
+		p.commitIndex = request.LeaderCommitIndex
 	})
 	if len(request.Entries) > 0 {
 		shard.uncache()
