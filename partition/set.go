@@ -22,6 +22,8 @@ var ErrStale = errors.New("the entry comes from outdated metadata")
 type Set struct {
 	// AcceptLoss adopts a partition whose files never arrived as an empty one. It is for a sole survivor.
 	AcceptLoss bool
+	// Replicated makes a damaged partition be copied anew from another replica, instead of going offline.
+	Replicated bool
 
 	files  *log.Files
 	dir    string
@@ -96,6 +98,12 @@ func (s *Set) write(write Write, term uint64, nowMs int64) (Result, error) {
 	result, err := p.append(write.Batch, log.Placement{
 		LeaderEpoch: write.LeaderEpoch, NowMs: nowMs, SegmentBytes: write.SegmentBytes, SegmentMs: write.SegmentMs,
 	})
+	if errors.Is(err, storage.ErrCorrupt) && s.Replicated {
+		s.logger.Error("partition is damaged, and is copied from another replica", "partition", p.id.String(), "error", err)
+		dir := s.folder(p.id, p.generation)
+		s.pulls[dir] = log.NewCopy(s.files, dir, log.State{})
+		return Result{}, errors.Join(err, storage.ErrNotHere)
+	}
 	if errors.Is(err, storage.ErrCorrupt) {
 		// Damage to one partition's files stays with it. A failing disk stops the replica.
 		s.logger.Error("partition is offline", "partition", p.id.String(), "error", err)

@@ -108,8 +108,16 @@ func (s *Shard) pull(source peer.Identity) error {
 	if theirs.Checkpoint.Index <= s.checkpoint.Load().Index {
 		return errors.New("the other replica's checkpoint is no newer")
 	}
-	rows, err := s.machine.Pull(theirs.Rows, s.host.ReadFrom(s.ctx, source, peer.ReadCheckpoint, s.id))
+	read := s.host.ReadFrom(s.ctx, source, peer.ReadCheckpoint, s.id)
+	var readErr error
+	rows, err := s.machine.Pull(theirs.Rows, func(name string, position int64, length int) (data []byte, _ error) {
+		data, readErr = read(name, position, length)
+		return data, readErr
+	})
 	if err != nil {
+		if readErr == nil {
+			s.fail(err) // A sync that failed here could succeed next time, with the bytes gone.
+		}
 		return err
 	}
 	theirs.Checkpoint.Copied = true

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 const (
 	// electionPatience is how long that voter waits for a voter that is up and has not agreed, or is standing itself.
 	electionPatience = time.Second
+	diskTimeout      = time.Minute
 	watchInterval    = 100 * time.Millisecond
 )
 
@@ -64,7 +66,7 @@ func (s *Shard) candidacy() (candidacy, bool) {
 	}
 	own, _ := s.host.Standing(s.host.config.Self)
 	lastIndex, lastTerm := s.lastEntry()
-	return candidacy{term, lastTerm, lastIndex, state == raft.Candidate, own.Stopping || s.stalled.Load()}, true
+	return candidacy{term, lastTerm, lastIndex, state == raft.Candidate, own.Stopping || !own.Ready || s.stalled.Load()}, true
 }
 
 // HasLeader reports whether this replica leads, or hears from a leader.
@@ -91,6 +93,18 @@ func (s *Shard) lastEntry() (index, term uint64) {
 	return at.Index, at.Term
 }
 
+// Outranks reports whether another replica is up, has no leader either, and has no entry that this one lacks.
+func (s *Shard) Outranks(other peer.Identity) bool {
+	own, leaderless := s.candidacy()
+	last, _ := s.host.heard(other)
+	if !leaderless || last == nil {
+		return false
+	}
+	theirs, agrees := last.Leaderless[s.id]
+	theirs.Unwilling = own.Unwilling
+	return agrees && own.compare(theirs) >= 0
+}
+
 // watch keeps the heartbeats going, and starts the elections that they call for.
 func (h *Host) watch() {
 	ticker := time.NewTicker(watchInterval)
@@ -106,7 +120,18 @@ func (h *Host) watch() {
 			return
 		case <-changed:
 		case <-ticker.C:
+			for _, shard := range h.Shards() {
+				shard.checkDiskAnswers()
+			}
 		}
+	}
+}
+
+// checkDiskAnswers stops a replica whose disk hangs, which would otherwise lead for ever, as its heartbeats go on.
+// It counts ticks, not time, so that a paused process does not blame its disk.
+func (s *Shard) checkDiskAnswers() {
+	if ticks := s.appendTicks.Load(); ticks > 0 && s.appendTicks.CompareAndSwap(ticks, ticks+1) && time.Duration(ticks)*watchInterval > diskTimeout {
+		s.fail(fmt.Errorf("a write to the journal has not ended after %s", diskTimeout))
 	}
 }
 

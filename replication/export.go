@@ -3,7 +3,6 @@ package replication
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -110,7 +109,7 @@ func (h *Host) ReadFrom(ctx context.Context, source peer.Identity, method peer.M
 		request, _ := json.Marshal(fileRead{name, position, length})
 		data, err := h.config.Network.Call(ctx, source, method, uint64(shard), request)
 		if err == nil && len(data) != length {
-			return nil, errors.New("a peer sent the wrong number of bytes")
+			return nil, errMalformed
 		}
 		return data, err
 	}

@@ -83,7 +83,13 @@ func (s *Shard) StepTowards(ctx context.Context, wanted []Member, maxVoters int)
 		}
 	}
 	// A voter that is to go does not count: it may be waiting for its successor.
-	voters := len(slices.DeleteFunc(s.Voters(), func(voter peer.Identity) bool { return !slices.Contains(wanted, Member{voter, true}) }))
+	staying := slices.DeleteFunc(s.Voters(), func(voter peer.Identity) bool { return !slices.Contains(wanted, Member{voter, true}) })
+	voters := len(staying)
+	for _, voter := range slices.Backward(staying) {
+		if voters > maxVoters && voter != self && s.canSpare(voter) {
+			return in.changeMembers(ctx, in.raft.DemoteVoter(raft.ServerID(voter.String()), 0, raftTimeout))
+		}
+	}
 	// An even number of voters tolerates no more failures than one fewer, so it is only passed through.
 	if voters < maxVoters && len(ready) >= min(1+voters%2, maxVoters-voters) {
 		return in.changeMembers(ctx, in.raft.AddVoter(raft.ServerID(ready[0].String()), raft.ServerAddress(ready[0].String()), 0, raftTimeout))

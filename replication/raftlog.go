@@ -32,7 +32,9 @@ func (l raftLog) StoreLogs(entries []*raft.Log) error {
 	if l.failed.Load() {
 		return errFailed
 	}
+	l.appendTicks.Store(1)
 	err := l.journal.Append(entries)
+	l.appendTicks.Store(0)
 	if err != nil {
 		l.fail(err)
 	}

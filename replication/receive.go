@@ -64,8 +64,11 @@ func (s *Shard) receiveAppend(_ context.Context, from peer.Identity, payload []b
 }
 
 func (s *Shard) receiveVote(_ context.Context, from peer.Identity, asked ballot) (verdict, error) {
+	// Without an ID, Raft also votes for a replica whose promotion this one has yet to hear of.
+	header := headerFrom(from)
+	header.ID = nil
 	response, err := s.instance.Load().transport.deliver(&raft.RequestVoteRequest{
-		RPCHeader: headerFrom(from), Term: asked.Term, LastLogIndex: asked.LastIndex, LastLogTerm: asked.LastTerm, LeadershipTransfer: asked.Urgent,
+		RPCHeader: header, Term: asked.Term, LastLogIndex: asked.LastIndex, LastLogTerm: asked.LastTerm, LeadershipTransfer: asked.Urgent,
 	})
 	if err != nil {
 		return verdict{}, err

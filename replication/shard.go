@@ -54,6 +54,7 @@ type Shard struct {
 	instance atomic.Pointer[instance]
 	failed   atomic.Bool
 
+	appendTicks     atomic.Int64 // 0 unless the journal is being written
 	followers       followers
 	leases          leases
 	leaderlessSince time.Time

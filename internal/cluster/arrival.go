@@ -43,7 +43,7 @@ type arrival struct {
 
 func (a *arrival) run(ctx context.Context) {
 	files := a.set.Receive(a.partition)
-	for succeeded := time.Now(); ctx.Err() == nil; {
+	for succeeded := time.Now(); ctx.Err() == nil && a.member.Err() == nil; {
 		began := time.Now()
 		done, err := a.pass(ctx, files)
 		switch {
@@ -80,24 +80,31 @@ func (a *arrival) sealing() bool {
 	return moving && placed.Move.Phase != metadata.Copying
 }
 
-func (a *arrival) pass(ctx context.Context, files *partition.Arrival) (done bool, _ error) {
+// pass stops the broker when its own disk fails: a sync that failed could succeed next time, with the bytes gone.
+func (a *arrival) pass(ctx context.Context, files *partition.Arrival) (done bool, err error) {
+	var sourceErr error
+	defer func() {
+		if err != nil && sourceErr == nil && a.set.Get(a.partition.ID()) == a.partition {
+			a.member.failStorage(err)
+		}
+	}()
 	if sealed, err := a.set.Arrived(a.partition); sealed != nil || err != nil {
 		return err == nil, err
 	}
-	exported, read, err := a.source(ctx, files)
-	if err != nil {
-		return false, err
+	exported, read, sourceErr := a.source(ctx, files)
+	if sourceErr != nil {
+		return false, sourceErr
 	}
-	return files.Pass(exported, func(name string, position int64, length int) ([]byte, error) {
-		if err := a.throttle(ctx, length); err != nil {
-			return nil, err
+	return files.Pass(exported, func(name string, position int64, length int) (data []byte, _ error) {
+		if sourceErr = a.throttle(ctx, length); sourceErr != nil {
+			return nil, sourceErr
 		}
 		if a.copiedBytes.Load() > 0 {
 			a.member.holdPoint("copying")
 		}
-		data, err := read(name, position, length)
+		data, sourceErr = read(name, position, length)
 		a.copiedBytes.Add(int64(len(data)))
-		return data, err
+		return data, sourceErr
 	})
 }
 

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,9 +17,7 @@ import (
 )
 
 const (
-	enterRetry = 100 * time.Millisecond
-	// foundingDelay lets the heartbeats of a cluster that already counts on this address arrive.
-	foundingDelay   = 300 * time.Millisecond
+	enterRetry      = 100 * time.Millisecond
 	waitLogInterval = 10 * time.Second
 )
 
@@ -77,11 +77,11 @@ func (m *Member) enter(ctx context.Context) error {
 		return fmt.Errorf("the data folder %s belongs to a cluster with other brokers, and this one has no peer port: give --peer-listen", m.config.Folder.Path)
 	case m.identity.get().ClusterID != "":
 		return m.checkWelcome(ctx)
-	case len(seeds) == 0:
+	case m.network == nil:
 		return m.found([]peer.Identity{m.identity.get().Identity})
 	}
 	for began, logged, checked := time.Now(), time.Now(), time.Now(); ; sleep(ctx, enterRetry) {
-		waitingFor, err := m.tryToEnter(ctx, time.Since(began) >= foundingDelay)
+		waitingFor, err := m.tryToEnter(ctx, time.Since(began) >= m.foundingDelay())
 		if err = cmp.Or(err, ctx.Err()); err != nil || m.identity.get().ClusterID != "" {
 			return err
 		}
@@ -98,6 +98,15 @@ func (m *Member) enter(ctx context.Context) error {
 	}
 }
 
+// foundingDelay lets the heartbeats of a cluster that already counts on this broker arrive.
+// Off loopback, one may be waiting out the second after which TCP tries to connect again.
+func (m *Member) foundingDelay() time.Duration {
+	if address, err := netip.ParseAddrPort(m.config.PeerAddress); (err == nil && address.Addr().IsLoopback()) || strings.HasPrefix(m.config.PeerAddress, "localhost:") {
+		return 300 * time.Millisecond
+	}
+	return 1300 * time.Millisecond
+}
+
 // tryToEnter joins the cluster of any seed that has one. It founds one only when every listed peer says that it has none.
 func (m *Member) tryToEnter(ctx context.Context, mayFound bool) (waitingFor, _ error) {
 	self := m.identity.get().Identity
@@ -112,6 +121,9 @@ func (m *Member) tryToEnter(ctx context.Context, mayFound bool) (waitingFor, _ e
 			return nil, fmt.Errorf("node id %d is in use by the broker at %s", self.Node, answer.address)
 		case answer.ClusterID == "":
 			unjoined[answer.Node] = answer.Identity
+			if answer.Claimant != "" {
+				waitingFor, mayFound = fmt.Errorf("node %d to join the cluster of %s", answer.Node, answer.Claimant), false
+			}
 		case m.config.ClusterID != "" && m.config.ClusterID != answer.ClusterID:
 			return nil, fmt.Errorf("the broker at %s belongs to cluster %q, and the cluster id given is %q", answer.address, answer.ClusterID, m.config.ClusterID)
 		case slices.Contains(answer.Founders, self):
@@ -128,6 +140,9 @@ func (m *Member) tryToEnter(ctx context.Context, mayFound bool) (waitingFor, _ e
 		}
 	}
 	var founders []peer.Identity
+	if len(m.config.Peers) == 0 {
+		founders = append(founders, self)
+	}
 	for _, node := range slices.Sorted(maps.Keys(m.config.Peers)) {
 		founder, confirmed := unjoined[node]
 		if !confirmed && mayFound {
@@ -135,7 +150,7 @@ func (m *Member) tryToEnter(ctx context.Context, mayFound bool) (waitingFor, _ e
 		}
 		founders = append(founders, founder)
 	}
-	if mayFound && len(m.config.Join) == 0 && len(founders) > 0 && founders[0] == self && m.network.Claimant() == "" {
+	if mayFound && len(m.config.Join) == 0 && founders[0] == self && m.network.Claimant() == "" {
 		m.founding = true
 		return nil, m.found(founders)
 	}

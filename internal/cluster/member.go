@@ -150,8 +150,7 @@ func (m *Member) startMetadata() error {
 	m.self = stored.Identity
 	m.host = replication.NewHost(replication.Config{
 		Folder: m.config.Folder, Self: m.self, Network: m.network, Limits: m.config.Limits, Logger: m.config.Logger,
-		Changed: &m.changed, OnRefusal: m.refused,
-		OnFailure: func(err error) { m.fail(fmt.Errorf("the storage in %s failed: %w", m.config.Folder.Path, err)) },
+		Changed: &m.changed, OnRefusal: m.refused, OnFailure: m.failStorage,
 	})
 	_, err := m.host.Start(metadataShard, stored.Founders, func(_ string, table storage.Table) replication.Machine {
 		m.metadata = metadata.NewMachine(table, m.changed.Fire)
@@ -188,6 +187,10 @@ func (m *Member) fail(err error) {
 		close(m.failed)
 	})
 	m.changed.Fire()
+}
+
+func (m *Member) failStorage(err error) {
+	m.fail(fmt.Errorf("the storage in %s failed: %w", m.config.Folder.Path, err))
 }
 
 // Failed is closed when the broker must stop: its storage has failed, or it no longer belongs to its cluster. Err says why.

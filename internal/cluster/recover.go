@@ -10,6 +10,8 @@ import (
 	"github.com/sillage-io/sillage/replication"
 )
 
+var errNeverCaughtUp = errors.New("this broker had not caught up with its cluster's metadata, so it cannot stand for the cluster")
+
 // Recovery is what a cluster has left after Recover.
 type Recovery struct {
 	NodeID     int32
@@ -47,7 +49,16 @@ func Recover(ctx context.Context, config Config) (Recovery, error) {
 }
 
 func (m *Member) recover(ctx context.Context) (Recovery, error) {
-	if err := errors.Join(m.identity.edit(func(id *identity) { id.Recoveries++ }), m.startMetadata()); err != nil {
+	if err := m.startMetadata(); err != nil {
+		return Recovery{}, err
+	}
+	// A broker is registered before it becomes a member, unless it is a founder that never finished starting.
+	_, registered := m.identity.get().Addresses[m.ID()]
+	members := m.metadataShard().Members()
+	if !slices.ContainsFunc(members, func(member replication.Member) bool { return member.Identity == m.self }) || (len(members) > 1 && !registered) {
+		return Recovery{}, errNeverCaughtUp
+	}
+	if err := m.identity.edit(func(id *identity) { id.Recoveries++ }); err != nil {
 		return Recovery{}, err
 	}
 	m.metadataShard().GoAlone(metadata.RecoveryTermGap)
@@ -75,7 +86,7 @@ func (m *Member) recover(ctx context.Context) (Recovery, error) {
 	revision, err := m.commit(ctx, func(draft *metadata.Draft) error {
 		own := draft.Image().Broker(m.ID())
 		if own == nil || own.Identity() != m.self {
-			return errors.New("this broker had not caught up with its cluster's metadata, so it cannot stand for the cluster")
+			return errNeverCaughtUp
 		}
 		emptied = draft.Recover(m.ID(), func(id replication.ShardID) bool { return slices.Contains(stored, id) })
 		return nil

@@ -73,7 +73,7 @@ func (t *tender) wanted(image *metadata.Image) (wanted []replication.Member, max
 	if t.shard.ID() != metadataShard {
 		placed := image.Shard(t.shard.ID())
 		if placed == nil {
-			return t.shard.Members(), 0
+			return t.shard.Members(), len(t.shard.Voters())
 		}
 		for _, id := range placed.Replicas() {
 			wanted = append(wanted, replication.Member{Identity: image.Broker(id).Identity(), Voter: true})
@@ -89,7 +89,12 @@ func (t *tender) wanted(image *metadata.Image) (wanted []replication.Member, max
 			wanted = append(wanted, member) // A founder that has yet to register.
 		}
 	}
-	return wanted, min((len(image.Active())-1)|1, maxMetadataVoters)
+	for _, member := range wanted {
+		if member.Voter {
+			maxVoters++
+		}
+	}
+	return wanted, min((maxVoters-1)|1, maxMetadataVoters)
 }
 
 func (t *tender) adjustMembers(ctx context.Context) bool {
@@ -140,7 +145,13 @@ func (t *tender) outliveLostVoters() {
 	}
 	gone := func(image *metadata.Image) bool {
 		broker := image.Broker(others[0].Node)
-		own := image.Broker(m.ID())
+		own, placed := image.Broker(m.ID()), image.Shard(t.shard.ID())
+		// A third replica may have been given a vote, and entries, since this one last heard.
+		if placed == nil || slices.ContainsFunc(placed.Replicas(), func(id int32) bool {
+			return id != m.ID() && id != others[0].Node && !t.shard.Outranks(image.Broker(id).Identity())
+		}) {
+			return false
+		}
 		return own != nil && own.Identity() == m.self && broker != nil && (broker.Identity() != others[0] || (broker.Draining && !own.Draining))
 	}
 	if !gone(image) {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/replication"
 )
@@ -32,7 +33,14 @@ func (s *Server) electLeaders(ctx context.Context, _ caller, request *kmsg.Elect
 	if asked == nil {
 		asked = everyPartition(view)
 	}
-	elections := s.electPreferred(ctx, request.TimeoutMillis, shardsToElectIn(view, request.ElectionType, asked))
+	ctx, cancel := withRequestTimeout(ctx, request.TimeoutMillis)
+	defer cancel()
+	var elections map[replication.ShardID]error
+	if shards := shardsToElectIn(view, request.ElectionType, asked); request.ElectionType == uncleanElection {
+		elections = s.restartWiped(ctx, view, asked, shards)
+	} else {
+		elections = s.electPreferred(ctx, shards)
+	}
 
 	response := kmsg.NewPtrElectLeadersResponse()
 	if response.ErrorCode = protocol.ErrorCode(checkElectionType(request.ElectionType)); response.ErrorCode != 0 {
@@ -99,6 +107,7 @@ func shardToElectIn(view *cluster.View, kind int8, name string, index int32) (re
 	switch preferred := status.Replicas[0]; {
 	case status.Leader == preferred, kind == uncleanElection && status.Leader != cluster.NoBroker:
 		return 0, kerr.ElectionNotNeeded
+	case kind == uncleanElection && view.Wiped(topic.Partitions[index]):
 	case kind == uncleanElection:
 		return 0, protocol.Errorf(kerr.EligibleLeadersNotAvailable, "a leader needs a majority of the replicas; if that will never return, see 'broker cluster recover'")
 	case !slices.Contains(status.InSync, preferred):
@@ -107,9 +116,29 @@ func shardToElectIn(view *cluster.View, kind int8, name string, index int32) (re
 	return topic.Partitions[index].Shard, nil
 }
 
-func (s *Server) electPreferred(ctx context.Context, timeoutMillis int32, shards []replication.ShardID) map[replication.ShardID]error {
-	ctx, cancel := withRequestTimeout(ctx, timeoutMillis)
-	defer cancel()
+// restartWiped is the only unclean election: the operator's word that the sole replica of a partition will not return.
+func (s *Server) restartWiped(ctx context.Context, view *cluster.View, asked []kmsg.ElectLeadersRequestTopic, shards []replication.ShardID) map[replication.ShardID]error {
+	if len(shards) == 0 {
+		return nil
+	}
+	err := s.member.Update(ctx, func(draft *metadata.Draft) error {
+		for _, topic := range asked {
+			for _, index := range topic.Partitions {
+				if _, err := shardToElectIn(view, uncleanElection, topic.Topic, index); err == nil {
+					draft.RestartWiped(view.Topic(topic.Topic).ID, index)
+				}
+			}
+		}
+		return nil
+	})
+	outcomes := map[replication.ShardID]error{}
+	for _, shard := range shards {
+		outcomes[shard] = err
+	}
+	return outcomes
+}
+
+func (s *Server) electPreferred(ctx context.Context, shards []replication.ShardID) map[replication.ShardID]error {
 	outcomes := map[replication.ShardID]error{}
 	var mu sync.Mutex
 	var electing sync.WaitGroup

@@ -123,6 +123,11 @@ func (f *fetching) read(ctx context.Context, target *fetchTarget, room int, atLe
 	if err == nil && replica.Leads {
 		report.nearer = f.nearerReplica(replica, target)
 		report.divergence, err = divergence(replica, target)
+		if report.divergence != nil || err != nil { // Only a proven leader may send a consumer back.
+			if err = confirm(ctx, replica, time.Now()); err == nil {
+				report.divergence, err = divergence(replica, target)
+			}
+		}
 	}
 	var endBefore int64
 	if err == nil && !report.redirects() {

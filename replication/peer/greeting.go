@@ -51,6 +51,8 @@ type Greeting struct {
 	History History `json:"history"`
 	// Run is random for each process.
 	Run string `json:"run"`
+	// Claimant, from a broker of no cluster, is the address of a member that has called it as one of its own.
+	Claimant string `json:"claimant,omitempty"`
 	// To is whom the connection is meant for, or nil for whoever answers.
 	To *Identity `json:"to,omitempty"`
 	// Refusal, in an answer, says why the connection ends here.
@@ -117,25 +119,50 @@ type sighting struct {
 	Run     string  `json:"run"`
 }
 
+// remember waits for the disk only for a peer's new process, so that a slow disk never delays a heartbeat.
 func (n *Network) remember(remote Greeting) *Refusal {
-	n.remembering.Lock()
-	defer n.remembering.Unlock()
-	var last sighting
-	table, key := n.table.Sub("seen"), remote.String()
-	if err := table.GetJSON(key, recordVersion, &last); err != nil {
-		return Refuse(WrongRecipient, "%v", err)
-	}
+	last, err := n.note(remote)
 	switch {
-	case last.Run == remote.Run && remote.History.Count <= last.History.Count:
-		return nil
+	case err != nil:
 	case last.Run != remote.Run && !remote.History.continues(last.History):
 		return Refuse(RestoredCopy, "the data folder of node %d is an older copy of the one that the cluster last saw", remote.Node)
+	case last.Run != remote.Run:
+		err = n.storeSighting(remote.Identity)
+	case remote.History.Count > last.History.Count:
+		n.background(func() { _ = n.storeSighting(remote.Identity) }) // The next mark stores it, or this broker has stopped.
 	}
-	seen := sighting{History{remote.History.Count, remote.History.Marks[:min(len(remote.History.Marks), 1)]}, remote.Run}
-	if err := table.Put(key, storage.EncodeJSON(recordVersion, seen)); err != nil {
+	if err != nil {
 		return Refuse(WrongRecipient, "%v", err)
 	}
 	return nil
+}
+
+// note returns the last sighting of a peer, and replaces it if the greeting continues it.
+func (n *Network) note(remote Greeting) (sighting, error) {
+	n.remembering.Lock()
+	defer n.remembering.Unlock()
+	last, known := n.seen[remote.Identity]
+	if !known {
+		if err := n.table.Sub("seen").GetJSON(remote.String(), recordVersion, &last); err != nil {
+			return last, err
+		}
+	}
+	if remote.History.continues(last.History) {
+		n.seen[remote.Identity] = sighting{History{remote.History.Count, remote.History.Marks[:min(len(remote.History.Marks), 1)]}, remote.Run}
+	}
+	return last, nil
+}
+
+func (n *Network) storeSighting(of Identity) error {
+	n.storing.Lock()
+	defer n.storing.Unlock()
+	n.remembering.Lock()
+	seen, known := n.seen[of]
+	n.remembering.Unlock()
+	if !known {
+		return nil
+	}
+	return n.table.Sub("seen").Put(of.String(), storage.EncodeJSON(recordVersion, seen))
 }
 
 // Mark extends the folder's history. Peers see it as connections are made anew.

@@ -26,7 +26,10 @@ type Network struct {
 	listener net.Listener
 	table    storage.Table
 
+	// Lock order: storing, then remembering, then mu.
+	storing     sync.Mutex
 	remembering sync.Mutex
+	seen        map[Identity]sighting
 
 	mu          sync.Mutex
 	own         Greeting
@@ -34,7 +37,6 @@ type Network struct {
 	addresses   map[int32]address
 	idle        map[Identity][]*connection
 	connections map[*connection]Identity // each with whom it was dialled for
-	claimant    string
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -59,7 +61,7 @@ type address struct {
 // Listen serves peers on listener, which it takes over. table keeps this broker's history and what it has seen of others'.
 func Listen(listener net.Listener, advertised string, self Identity, membership Membership, table storage.Table) (*Network, error) {
 	n := &Network{
-		listener: listener, table: table,
+		listener: listener, table: table, seen: map[Identity]sighting{},
 		own:      Greeting{Identity: self, Membership: membership, Address: advertised, Run: rand.Text()},
 		handlers: map[Method]Handler{}, addresses: map[int32]address{},
 		idle: map[Identity][]*connection{}, connections: map[*connection]Identity{},
@@ -83,7 +85,7 @@ func (n *Network) Become(self Identity, membership Membership) {
 func (n *Network) Claimant() string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.claimant
+	return n.own.Claimant
 }
 
 // SetAddress says where a node takes connections.
@@ -115,6 +117,15 @@ func HandleJSON[Request, Answer any](n *Network, method Method, handler func(ctx
 		}
 		return json.Marshal(answer)
 	})
+}
+
+// background runs work unless the Network is closed, and makes Close wait for it.
+func (n *Network) background(work func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() == nil {
+		n.running.Go(work)
+	}
 }
 
 // track registers a connection, unless the Network is closed or full.

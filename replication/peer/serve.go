@@ -81,7 +81,7 @@ func (n *Network) welcome(c *connection) (Greeting, bool) {
 	own, remote := n.greeting(nil), c.remote
 	if remote.To != nil && remote.To.Node == own.Node && own.ClusterID == "" {
 		n.mu.Lock()
-		n.claimant = remote.Address
+		n.own.Claimant = remote.Address
 		n.mu.Unlock()
 	}
 	own.Refusal = n.judge(remote)

@@ -138,8 +138,11 @@ func (d *Draft) RestartMove(seen Moving) {
 
 // ProceedWithMove commits to a move whose target has the sealed partition.
 func (d *Draft) ProceedWithMove(seen Moving) {
+	term, led := d.conditions.Leadership(seen.Shard)
+	if !led {
+		return // This broker may not know the epoch that clients do.
+	}
 	d.editMove(seen, func(p *Partition) {
-		term, _ := d.conditions.Leadership(p.Shard)
 		p.Move.Phase, p.Move.LeaderEpoch = Proceeding, max(int32(term)+p.EpochBase, 0)+moveEpochGap
 	})
 }

@@ -15,6 +15,27 @@ const (
 	RecoveryTermGap = 10_000
 )
 
+// Wiped reports whether a partition's only replica is on a broker that has since come back without its data.
+func (im *Image) Wiped(partition Partition) bool {
+	founders := im.Shard(partition.Shard).Founders
+	return len(founders) == 1 && im.Broker(founders[0].Node).Identity() != founders[0]
+}
+
+// RestartWiped gives up the records of a Wiped partition that has no leader, and starts it again, empty.
+func (d *Draft) RestartWiped(topicID [16]byte, index int32) {
+	partition, exists := d.image.Partition(topicID, index)
+	if _, led := d.conditions.Leadership(partition.Shard); !exists || led || !d.image.Wiped(partition) ||
+		(partition.Move != nil && partition.Move.Phase == Proceeding) {
+		return
+	}
+	shard := d.shardFor(d.image.Shard(partition.Destination()).Replicas())
+	d.putPartition(d.image.TopicByID(topicID).Name, index, d.restarted(partition, shard))
+}
+
+func (d *Draft) restarted(old Partition, shard replication.ShardID) Partition {
+	return Partition{Shard: shard, Generation: d.image.Revision, EpochBase: max(old.EpochBase, 0) + RecoveryTermGap}
+}
+
 // Recover makes every partition usable with one broker alone. Those of which it holds no replica start again, empty, and are returned.
 func (d *Draft) Recover(survivor int32, holds func(replication.ShardID) bool) []Assignment {
 	d.editCluster(func(c *Cluster) {
@@ -51,8 +72,7 @@ func (d *Draft) Recover(survivor int32, holds func(replication.ShardID) bool) []
 				}
 			default:
 				emptied = append(emptied, Assignment{topic.Name, int32(index), before.Shard(partition.Shard).Replicas()})
-				epochBase := max(partition.EpochBase, 0) + RecoveryTermGap
-				partition = Partition{Shard: d.shardFor([]int32{survivor}), Generation: d.image.Revision, EpochBase: epochBase}
+				partition = d.restarted(partition, d.shardFor([]int32{survivor}))
 			}
 			d.putPartition(topic.Name, int32(index), partition)
 		}
