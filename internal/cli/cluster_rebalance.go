@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -12,23 +13,27 @@ import (
 
 type clusterRebalance struct {
 	rate           *byteRate
+	minReplicas    number
 	dryRun, noWait bool
 }
 
 func newClusterRebalanceCommand() *cobra.Command {
-	var rebalance clusterRebalance
+	rebalance := clusterRebalance{minReplicas: number{least: 1, most: math.MaxInt16}}
 	cmd := &cobra.Command{
 		Use:   "rebalance",
 		Short: "Spread the partitions evenly over the brokers and their racks",
 		Long: `Spread the partitions, and their preferred leaders, evenly over the brokers and
 their racks, by count and not by size. Partitions stay in use while they move, and
-keep their replication factor. Assignments that were made by hand are not kept.`,
+keep their replication factor unless it is below --min-replicas. Assignments that
+were made by hand are not kept.`,
 		Example: `  broker cluster rebalance --dry-run
-  broker cluster rebalance --rate 50MB`,
+  broker cluster rebalance --rate 50MB
+  broker cluster rebalance --min-replicas 3`,
 		Args: exactArgs(),
 	}
 	flags := addClientFlags(cmd)
 	rebalance.rate = addRateFlag(cmd)
+	cmd.Flags().Var(&rebalance.minReplicas, "min-replicas", "give every partition at least this many replicas")
 	cmd.Flags().BoolVar(&rebalance.dryRun, "dry-run", false, "show the moves and change nothing")
 	cmd.Flags().BoolVar(&rebalance.noWait, "no-wait", false, "return once the moves have begun")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return flags.run(cmd, rebalance.run) }
@@ -40,7 +45,7 @@ func (r *clusterRebalance) run(ctx context.Context, c *client) error {
 	if err != nil {
 		return err
 	}
-	plan, err := s.planRebalance()
+	plan, err := s.planRebalance(int(r.minReplicas.or(1)))
 	if err == nil && !r.dryRun {
 		err = r.carryOut(ctx, c, s, plan)
 	}
@@ -67,7 +72,7 @@ func (r *clusterRebalance) run(ctx context.Context, c *client) error {
 	}
 }
 
-func (s *survey) planRebalance() ([]reassignment, error) {
+func (s *survey) planRebalance(minReplicas int) ([]reassignment, error) {
 	if len(s.moves) > 0 {
 		return nil, fmt.Errorf("moves are under way for %s; wait for them, or cancel them, with 'broker cluster moves'", plural(len(s.moves), "partition"))
 	}
@@ -80,9 +85,13 @@ func (s *survey) planRebalance() ([]reassignment, error) {
 			brokers = append(brokers, &metadata.Broker{ID: broker.ID, Rack: broker.Rack})
 		}
 	}
+	if minReplicas > len(brokers) {
+		return nil, fmt.Errorf("--min-replicas is %d, and the cluster has %s", minReplicas, plural(len(brokers), "broker"))
+	}
 	var current []metadata.Assignment
 	for _, p := range s.partitions {
-		current = append(current, metadata.Assignment{Topic: p.Topic, Index: p.Partition, Replicas: p.Replicas})
+		missing := slices.Repeat([]int32{-1}, max(minReplicas-len(p.Replicas), 0)) // on no broker, so Balance places them
+		current = append(current, metadata.Assignment{Topic: p.Topic, Index: p.Partition, Replicas: slices.Concat(p.Replicas, missing)})
 	}
 	plan := []reassignment{}
 	for _, changed := range metadata.Balance(brokers, current) {

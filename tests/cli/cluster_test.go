@@ -149,8 +149,13 @@ func TestClusterGrowsAndShrinks(t *testing.T) {
 	c.addr = cluster.Broker(4).Addr
 	c.fails("there is no broker 1", "cluster", "decommission", "1")
 	c.consumes("a b c d e f g h", topic, "--until", "end")
+	single := c.newTopic("-p", "3", "-r", "1")
+	c.store(single, 1, "xy")
+	c.fails("the cluster has 3 brokers", "cluster", "rebalance", "--min-replicas", "4")
+	c.run("cluster", "rebalance", "--min-replicas", "3")
+	c.consumes("x y", single, "--until", "end")
 	for _, broker := range c.status().Brokers {
-		c.equal(broker.Replicas, 4)
+		c.equal(broker.Replicas, 4+3)
 	}
 }
 
