@@ -19,6 +19,7 @@ const (
 var shortJournal = options{settings: map[string]string{"journal.retention.bytes": "1048576"}}
 
 func (c *cluster) wipe(ids ...int32) {
+	c.t.Logf("%s wipe %v", clock(), ids)
 	for _, id := range ids {
 		must(c.t, c.node(id).Wipe())
 	}

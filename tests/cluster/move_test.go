@@ -43,7 +43,7 @@ func (h holdPoints) release(step string) {
 func TestMoveSurvivesAKillAtEachStep(t *testing.T) {
 	binary, err := harness.TaggedBinary("faults")
 	must(t, err)
-	for _, role := range []string{"source-leader", "target-leader", "metadata-leader"} {
+	for _, role := range []string{"source-leader", "target-leader", "metadata-leader", "all"} {
 		t.Run(role, func(t *testing.T) {
 			holds := holdPoints{t, t.TempDir()}
 			c := startCluster(t, 5, options{binary: binary, env: []string{"HOLD_POINTS_DIR=" + holds.dir}})
@@ -60,11 +60,17 @@ func TestMoveSurvivesAKillAtEachStep(t *testing.T) {
 					victim = held // Whoever won the election takes these steps.
 				}
 				t.Logf("%s held at %s", clock(), step)
-				c.kill(victim)
-				holds.release(step)
+				if role == "all" {
+					c.kill(c.ids()...)
+					holds.release(step)
+					c.start(c.ids()...)
+				} else {
+					c.kill(victim)
+					holds.release(step)
+				}
 				c.awaitReplicas(0, target)
 				w.awaitProgress()
-				c.start(victim)
+				c.start(without(c.ids(), c.present()...)...)
 			}
 			w.finish()
 			c.awaitOnlyReplicasHoldFiles(0)

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+const roundsPerWipe = 8
+
 var (
 	seed   = flag.Uint64("seed", 1, "chooses the random faults")
 	rounds = flag.Int("rounds", 20, "how many random faults to cause")
@@ -24,9 +26,24 @@ func TestRandomFaultsDuringMoves(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	faults := []fault{killingAtOnce, pausing, cutting}
 	ongoing := map[int32]fault{}
-	for range *rounds {
+	heal := func() {
+		for id, f := range ongoing {
+			f.end(c, id)
+		}
+		clear(ongoing)
+		c.awaitReady(c.ids()...)
+	}
+	for round := range *rounds {
+		// A cluster survives one lost disk at a time.
+		wiping := round%roundsPerWipe == roundsPerWipe/2
+		if wiping {
+			heal()
+			c.awaitMoves()
+			c.awaitHealthy()
+			c.awaitVoters(5)
+		}
 		var target []int32
-		for _, i := range random.Perm(5)[:3] {
+		for _, i := range random.Perm(5)[:2+random.IntN(3)] {
 			target = append(target, int32(i)+1)
 		}
 		partition, asked := random.Int32N(partitions), c.node(random.Int32N(5)+1)
@@ -36,6 +53,9 @@ func TestRandomFaultsDuringMoves(t *testing.T) {
 		time.Sleep(time.Duration(random.IntN(400)) * time.Millisecond)
 
 		victim, f := random.Int32N(5)+1, faults[random.IntN(len(faults))]
+		if wiping {
+			f = fault{"wipe", func(c *cluster, id int32) { c.kill(id); c.wipe(id) }, killingAtOnce.end}
+		}
 		if _, hit := ongoing[victim]; !hit {
 			ongoing[victim] = f
 			f.begin(c, victim)
@@ -48,10 +68,7 @@ func TestRandomFaultsDuringMoves(t *testing.T) {
 			}
 		}
 	}
-	for id, f := range ongoing {
-		f.end(c, id)
-	}
-	c.awaitReady(c.ids()...)
+	heal()
 	c.awaitMoves()
 	w.finish()
 }
