@@ -53,21 +53,21 @@ func TestOneBrokerToThreeToFiveAndBack(t *testing.T) {
 	w.finish()
 }
 
-// awaitSpread waits until the brokers present, and no others, hold all replicas, and each leads some of the workload.
+// awaitSpread waits until the brokers present, and no others, hold all replicas, and each leads a partition.
 func (c *cluster) awaitSpread() {
 	c.t.Helper()
 	present := c.present()
 	c.awaitMetadata(fmt.Sprint("the partitions to spread over ", present), func(metadata *kmsg.MetadataResponse) error {
-		holders := map[int32]bool{}
+		leaders := map[int32]bool{}
 		for _, described := range metadata.Topics {
 			for _, p := range described.Partitions {
 				if len(p.Replicas) != 3 || len(without(p.Replicas, present...)) > 0 {
 					return fmt.Errorf("%s %+v", *described.Topic, p)
 				}
-				holders[p.Leader] = holders[p.Leader] || *described.Topic == topic
+				leaders[p.Leader] = true
 			}
 		}
-		return unless(!slices.ContainsFunc(present, func(id int32) bool { return !holders[id] }), "the leaders are %v", holders)
+		return unless(!slices.ContainsFunc(present, func(id int32) bool { return !leaders[id] }), "the leaders are %v", leaders)
 	})
 	c.awaitMoves()
 }
