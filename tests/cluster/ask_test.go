@@ -38,6 +38,24 @@ func (n *node) metadata(ctx context.Context) (*kmsg.MetadataResponse, error) {
 	return askWithin[*kmsg.MetadataResponse](ctx, n, kmsg.NewPtrMetadataRequest())
 }
 
+// committedOffsets returns the group's offsets, with 0 for none, if this broker is its coordinator.
+func (n *node) committedOffsets(ctx context.Context) (offsets [partitions]int64, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Groups = []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1}}
+	response, err := askWithin[*kmsg.OffsetFetchResponse](ctx, n, request)
+	if err != nil {
+		return offsets, err
+	}
+	for _, fetched := range response.Groups[0].Topics {
+		for _, p := range fetched.Partitions {
+			offsets[p.Partition], err = p.Offset, errors.Join(err, kerr.ErrorForCode(p.ErrorCode))
+		}
+	}
+	return offsets, errors.Join(err, kerr.ErrorForCode(response.Groups[0].ErrorCode))
+}
+
 func topicIn(metadata *kmsg.MetadataResponse, name string) kmsg.MetadataResponseTopic {
 	for _, described := range metadata.Topics {
 		if *described.Topic == name {

@@ -62,9 +62,8 @@ func (c *cluster) startWorkload() *workload {
 		w.members = append(w.members, member)
 		w.running.Go(func() { w.consume(ctx, member) })
 	}
-	admin := kadm.NewClient(c.client(kgo.RequestTimeoutOverhead(stallTimeout)))
 	w.repeat(ctx, sendInterval, w.send)
-	w.repeat(ctx, watchInterval, func() { w.watchCommits(ctx, admin) })
+	w.repeat(ctx, watchInterval, func() { w.watchCommits(ctx) })
 	w.repeat(ctx, watchInterval, func() { w.watchLeaders(ctx) })
 	c.t.Cleanup(w.halt)
 	w.awaitProgress()
@@ -152,19 +151,21 @@ func (w *workload) consume(ctx context.Context, member *kgo.Client) {
 	}
 }
 
-func (w *workload) watchCommits(ctx context.Context, admin *kadm.Client) {
-	var acknowledged [partitions]int64
-	w.locked(func() { acknowledged = w.committed })
-	fetched, err := admin.FetchOffsets(ctx, group)
-	if err != nil || fetched.Error() != nil {
-		return
-	}
-	w.locked(func() {
-		for p := range int32(partitions) {
-			offset, _ := fetched.Lookup(topic, p)
-			w.histories[p].commits = append(w.histories[p].commits, commitSighting{acknowledged[p], max(offset.At, 0)})
+// watchCommits asks every broker, so that it sees a new coordinator's first answer.
+func (w *workload) watchCommits(ctx context.Context) {
+	for _, id := range w.cluster.present() {
+		var acknowledged [partitions]int64
+		w.locked(func() { acknowledged = w.committed })
+		fetched, err := w.cluster.node(id).committedOffsets(ctx)
+		if err != nil {
+			continue
 		}
-	})
+		w.locked(func() {
+			for p := range w.histories {
+				w.histories[p].commits = append(w.histories[p].commits, commitSighting{acknowledged[p], fetched[p]})
+			}
+		})
+	}
 }
 
 func (w *workload) watchLeaders(ctx context.Context) {
