@@ -142,13 +142,14 @@ func (s *Shard) considerStanding(now time.Time) {
 		s.host.changed.Fire()
 	}
 	if !leaderless {
-		s.leaderlessSince, s.stoodAt = time.Time{}, time.Time{}
+		s.leaderlessSince, s.stoodAt, s.rivals = time.Time{}, time.Time{}, nil
 		return
 	}
 	if s.leaderlessSince.IsZero() {
 		s.leaderlessSince = now
 	}
 	voters := s.Voters()
+	s.noteRivals(voters, now)
 	place := slices.Index(voters, s.host.config.Self)
 	if place < 0 || own.Standing || now.Sub(s.stoodAt) < electionPatience || s.host.Leadership(s.id).Leader >= 0 {
 		return
@@ -167,7 +168,9 @@ func (s *Shard) considerStanding(now time.Time) {
 		}
 		agreed++
 		// A better voter that is stuck in a failed election is freed by this one's higher term.
-		stuck := theirs.Standing && now.Sub(s.leaderlessSince) >= electionPatience
+		// One that has just begun must be left to win, or the two would depose each other for ever.
+		rival, standing := s.rivals[voter]
+		stuck := standing && rival.term == theirs.Term && now.Sub(rival.since) >= electionPatience
 		if order := cmp.Or(theirs.compare(own), place-i); order > 0 && !stuck {
 			return
 		}
@@ -176,6 +179,26 @@ func (s *Shard) considerStanding(now time.Time) {
 		s.stoodAt = now
 		s.host.running.Go(s.instance.Load().campaign)
 	}
+}
+
+// rivalry is another voter's election, as the heartbeats show it.
+type rivalry struct {
+	term  uint64
+	since time.Time
+}
+
+func (s *Shard) noteRivals(voters []peer.Identity, now time.Time) {
+	rivals := map[peer.Identity]rivalry{}
+	for _, voter := range voters {
+		if last, _ := s.host.heard(voter); last != nil && last.Leaderless[s.id].Standing {
+			rival, known := s.rivals[voter]
+			if term := last.Leaderless[s.id].Term; !known || rival.term != term {
+				rival = rivalry{term, now}
+			}
+			rivals[voter] = rival
+		}
+	}
+	s.rivals = rivals
 }
 
 // ErrNoSuccessor says that no candidate could take over.

@@ -59,6 +59,7 @@ type Shard struct {
 	leases          leases
 	leaderlessSince time.Time
 	stoodAt         time.Time
+	rivals          map[peer.Identity]rivalry
 
 	stalled   atomic.Bool
 	catchUpTo atomic.Uint64
