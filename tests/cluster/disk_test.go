@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	fewElections   = 12
 	journalBytes   = 1 << 20
 	caughtUpByCopy = "catching up from another replica's files"
 )
@@ -127,6 +128,12 @@ func TestEmptyBrokersNeverFoundASecondCluster(t *testing.T) {
 	must(t, os.Rename(backup(2), c.node(2).DataDir))
 	c.start(2)
 	c.awaitReady(1, 3)
+	// The two voters, one of which has stood in vain for long, must not take turns deposing each other.
+	for _, p := range topicIn(c.awaitFailover(), topic).Partitions {
+		if p.LeaderEpoch > fewElections {
+			t.Errorf("partition %d has reached leader epoch %d", p.Partition, p.LeaderEpoch)
+		}
+	}
 	for _, id := range c.ids() {
 		metadata, err := c.node(id).metadata(t.Context())
 		must(t, err)
