@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 )
@@ -107,5 +108,5 @@ func readGreeting(r io.Reader) (frame []byte, from int32, ok bool) {
 	if _, err := io.ReadFull(r, payload); err != nil || json.Unmarshal(payload, &greeting) != nil {
 		return nil, 0, false
 	}
-	return append(frame, payload...), greeting.Node, true
+	return slices.Concat(frame, payload), greeting.Node, true
 }
