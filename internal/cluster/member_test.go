@@ -101,6 +101,10 @@ func TestEachDiskErrorStopsTheBrokerAndLosesNothing(t *testing.T) {
 						_, _ = replica.Trim(b.ctx, 3) // It fails if the broker has stopped.
 					}
 				}
+				select { // The shard refuses writes a moment before the broker hears why.
+				case <-b.Failed():
+				case <-b.ctx.Done():
+				}
 				wantError(t, b.Err(), syscall.EIO)
 				wantError(t, b.write(replica, next()).Err, kerr.NotLeaderForPartition)
 				b.close()
