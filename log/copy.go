@@ -78,7 +78,6 @@ func (c *Copy) write(name string, data []byte, position int64) error {
 		if _, err := file.WriteAt(data, position); err != nil {
 			return err
 		}
-		file.StartWriteback(position, int64(len(data)))
 		c.have[name], c.dirty[name] = position+int64(len(data)), struct{}{}
 		return nil
 	})

@@ -17,6 +17,7 @@ const (
 	// syncAllThreshold is the number of dirty files past which one syncfs beats an fsync for each.
 	syncAllThreshold = 256
 	concurrentSyncs  = 16
+	writeBackBytes   = 8 << 20
 )
 
 // Files is a bounded cache of open files, shared by every log of a broker.
@@ -178,6 +179,11 @@ func (c *Files) Sync(u *Unsynced) error {
 			return err
 		}
 	}
+	for _, path := range u.files {
+		if err := c.with(path, storage.Existing, writeBackGently); err != nil {
+			return err
+		}
+	}
 	var syncs errgroup.Group
 	syncs.SetLimit(min(concurrentSyncs, max(c.limit/4, 1)))
 	for _, path := range u.files {
@@ -192,4 +198,13 @@ func (c *Files) Sync(u *Unsynced) error {
 		})
 	}
 	return syncs.Wait()
+}
+
+// writeBackGently keeps the disk's queue short. A sync would fill it, and the journal's writes would wait behind all of that.
+func writeBackGently(file storage.File) error {
+	size, err := file.Size()
+	for offset := int64(0); offset < size && err == nil; offset += writeBackBytes {
+		err = file.WriteBack(offset, writeBackBytes)
+	}
+	return err
 }

@@ -36,6 +36,15 @@ func (s *Shard) loadCheckpoint() error {
 
 func (s *Shard) uncheckpointedBytes() int64 { return s.journal.BytesAfter(s.checkpoint.Load().Index) }
 
+// checkpointBytes is this shard's share of Limits.CheckpointBytes. At twice as much, proposals wait.
+func (s *Shard) checkpointBytes() int64 {
+	s.host.mu.RLock()
+	defer s.host.mu.RUnlock()
+	limits := s.host.config.Limits
+	// One of the shards is the metadata's, which writes next to nothing.
+	return max(limits.CheckpointBytes/int64(max(len(s.host.shards)-1, 1)), limits.JournalFileBytes)
+}
+
 func (s *Shard) requestCheckpoint() {
 	select {
 	case s.checkpointNow <- struct{}{}:
@@ -47,12 +56,17 @@ func (s *Shard) runCheckpoints() {
 	limits := s.host.config.Limits
 	ticker := time.NewTicker(min(checkpointTick, limits.CheckpointInterval))
 	defer ticker.Stop()
-	for last := time.Now(); ; {
+	for last, pending := time.Now(), int64(0); ; {
+		lull := false
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-s.checkpointNow:
 		case <-ticker.C:
+			// A lull after a burst is the cheapest time for a checkpoint.
+			before := pending
+			pending = s.uncheckpointedBytes()
+			lull = before >= limits.JournalFileBytes && pending-before < limits.JournalFileBytes/4
 		}
 		s.catchUp()
 		s.tidy()
@@ -60,9 +74,9 @@ func (s *Shard) runCheckpoints() {
 		if overdue && s.uncheckpointedBytes() < limits.JournalFileBytes {
 			s.check(s.journal.Shrink)
 		}
-		if overdue || s.wantsSweep.Load() || s.uncheckpointedBytes() >= limits.CheckpointBytes {
+		if overdue || lull || s.wantsSweep.Load() || s.uncheckpointedBytes() >= s.checkpointBytes() {
 			s.Checkpoint()
-			last = time.Now()
+			last, pending = time.Now(), 0
 		}
 	}
 }

@@ -35,29 +35,19 @@ const removedKey = "removed"
 type Limits struct {
 	// JournalFileBytes is the size of one journal file.
 	JournalFileBytes int64
-	// CheckpointBytes of journal since the last checkpoint start the next one.
+	// CheckpointBytes of journal since their last checkpoints, over all of a broker's shards, start the next ones.
 	CheckpointBytes int64
-	// JournalCapBytes of journal since the last checkpoint hold proposals back.
-	JournalCapBytes int64
 	// TrailingBytes bounds the journal that is kept for a follower that is behind.
 	TrailingBytes int64
 	// CheckpointInterval is the longest that an applied entry waits for a checkpoint.
 	CheckpointInterval time.Duration
 }
 
-// Retaining returns the limits that keep bytes of journal for a follower. Below the default, the other sizes shrink with it.
-func Retaining(bytes int64) Limits {
-	usual := Limits{}.withDefaults()
-	return Limits{
-		JournalFileBytes: min(bytes/16, usual.JournalFileBytes), CheckpointBytes: min(bytes/4, usual.CheckpointBytes), TrailingBytes: bytes,
-	}
-}
-
 func (l Limits) withDefaults() Limits {
+	checkpointBytes := cmp.Or(l.CheckpointBytes, 1<<30)
 	return Limits{
-		JournalFileBytes:   cmp.Or(l.JournalFileBytes, 32<<20),
-		CheckpointBytes:    cmp.Or(l.CheckpointBytes, 128<<20),
-		JournalCapBytes:    cmp.Or(l.JournalCapBytes, 512<<20),
+		JournalFileBytes:   cmp.Or(l.JournalFileBytes, min(checkpointBytes/4, 32<<20)),
+		CheckpointBytes:    checkpointBytes,
 		TrailingBytes:      cmp.Or(l.TrailingBytes, 512<<20),
 		CheckpointInterval: cmp.Or(l.CheckpointInterval, 30*time.Second),
 	}

@@ -121,6 +121,7 @@ func (in *instance) stop() error {
 	in.cancel()
 	err := in.raft.Shutdown().Error()
 	in.running.Wait()
+	in.shard.backlog.await(math.MaxUint64)
 	return err
 }
 

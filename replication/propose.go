@@ -14,7 +14,7 @@ import (
 const (
 	// maxProposals and maxProposedBytes bound what a shard has accepted and not yet applied.
 	maxProposals     = 8192
-	maxProposedBytes = 64 << 20
+	maxProposedBytes = 32 << 20
 	maxEntryBytes    = peer.MaxPayloadBytes - 1<<10
 )
 
@@ -97,7 +97,7 @@ func (s *Shard) BarrierSince(ctx context.Context, since time.Time) error {
 
 func (s *Shard) awaitJournalRoom(ctx context.Context) error {
 	full := func() bool {
-		return s.uncheckpointedBytes() >= s.host.config.Limits.JournalCapBytes && s.Elected()
+		return s.uncheckpointedBytes() >= 2*s.checkpointBytes() && s.Elected()
 	}
 	for full() {
 		next := s.checkpointed.Next()

@@ -3,6 +3,8 @@ package replication
 import (
 	"errors"
 	"io"
+	"math"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
@@ -20,23 +22,46 @@ func (l raftLog) FirstIndex() (uint64, error) {
 }
 
 func (l raftLog) LastIndex() (uint64, error) {
+	l.backlog.await(math.MaxUint64)
 	_, last := l.journal.Bounds()
 	return last, nil
 }
 
-func (l raftLog) GetLog(index uint64, out *raft.Log) error { return l.journal.GetLog(index, out) }
+func (l raftLog) GetLog(index uint64, out *raft.Log) error {
+	if l.backlog.get(index, out) {
+		return nil
+	}
+	if err := l.journal.GetLog(index, out); err == nil || !l.failed.Load() {
+		return err
+	}
+	// Raft panics if an entry that it stored is missing. The failed replica applies and sends nothing.
+	*out = raft.Log{Index: index, Type: raft.LogNoop}
+	return nil
+}
 
 func (l raftLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 
+// StoreLogs waits for the disk, except for the commands that this replica adds as the leader.
 func (l raftLog) StoreLogs(entries []*raft.Log) error {
-	if l.failed.Load() {
+	// Only a leader stamps entries with the time: those from the network have none.
+	mustWait := func(entry *raft.Log) bool { return entry.AppendedAt.IsZero() || entry.Type != raft.LogCommand }
+	if !l.failed.Load() && !slices.ContainsFunc(entries, mustWait) {
+		l.storeLater(entries)
+		return nil
+	}
+	l.backlog.await(math.MaxUint64)
+	return l.store(entries)
+}
+
+func (s *Shard) store(entries []*raft.Log) error {
+	if s.failed.Load() {
 		return errFailed
 	}
-	l.appendTicks.Store(1)
-	err := l.journal.Append(entries)
-	l.appendTicks.Store(0)
+	s.appendTicks.Store(1)
+	err := s.journal.Append(entries)
+	s.appendTicks.Store(0)
 	if err != nil {
-		l.fail(err)
+		s.fail(err)
 	}
 	return err
 }
@@ -44,6 +69,7 @@ func (l raftLog) StoreLogs(entries []*raft.Log) error {
 // DeleteRange drops entries that conflict with the leader's. Trimming the start is left to the checkpoints.
 func (l raftLog) DeleteRange(first, last uint64) error {
 	if last > l.checkpoint.Load().Index {
+		l.backlog.await(math.MaxUint64)
 		l.journal.DropFrom(first)
 	}
 	return nil
@@ -66,13 +92,14 @@ func (m raftMachine) ApplyBatch(entries []*raft.Log) []any {
 	}
 	m.uncache()
 	m.wantsSweep.Store(m.machine.HasUnneededFiles())
-	if m.uncheckpointedBytes() >= m.host.config.Limits.CheckpointBytes {
+	if m.uncheckpointedBytes() >= m.checkpointBytes() {
 		m.requestCheckpoint()
 	}
 	return results
 }
 
 func (m raftMachine) applyOne(entry *raft.Log) (result any) {
+	m.backlog.await(entry.Index)
 	if m.failed.Load() || m.stalled.Load() {
 		return unapplied{}
 	}

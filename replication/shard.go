@@ -49,6 +49,7 @@ type Shard struct {
 	logger  *slog.Logger
 	table   storage.Table
 	journal *journal.Journal
+	backlog backlog
 	machine Machine
 
 	instance atomic.Pointer[instance]
@@ -86,6 +87,7 @@ func openShard(host *Host, id ShardID, founders []peer.Identity, newMachine func
 		host: host, id: id, table: host.table(id), logger: host.config.Logger.With("shard", uint64(id)),
 		checkpointNow: make(chan struct{}, 1),
 	}
+	s.backlog.synced.L = &s.backlog.mu
 	journalDir, stateDir := filepath.Join(host.dir(id), "journal"), host.stateDir(id)
 	s.machine = newMachine(stateDir, s.machineTable())
 	if err := errors.Join(s.loadCheckpoint(), s.machine.Load()); err != nil {
@@ -98,7 +100,7 @@ func openShard(host *Host, id ShardID, founders []peer.Identity, newMachine func
 	var err error
 	s.journal, err = journal.Open(journal.Options{
 		FS: host.config.Folder.FS, Dir: journalDir, Logger: s.logger, FileBytes: limits.JournalFileBytes,
-		SpareFiles: int(limits.JournalCapBytes / limits.JournalFileBytes), CacheBytes: journalCacheBytes,
+		SpareFiles: int(2 * limits.CheckpointBytes / limits.JournalFileBytes), CacheBytes: journalCacheBytes,
 	}, s.checkpoint.Load().Index)
 	if err != nil {
 		return nil, err

@@ -261,7 +261,7 @@ func TestFailedCheckpointStopsTheReplicaAndKeepsTheJournal(t *testing.T) {
 
 func TestProposalsAreHeldBackAtTheJournalCap(t *testing.T) {
 	const capBlocks = 16
-	limits := replication.Limits{JournalFileBytes: 4 * storage.BlockSize, CheckpointBytes: 8 * storage.BlockSize, JournalCapBytes: capBlocks * storage.BlockSize}
+	limits := replication.Limits{JournalFileBytes: 4 * storage.BlockSize, CheckpointBytes: capBlocks / 2 * storage.BlockSize}
 	disk := crashfs.New()
 	v := startSoleVoter(t, disk, limits)
 	v.machine.disk.Lock()

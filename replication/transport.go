@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -37,6 +38,9 @@ func (t *transport) deliver(request any) (any, error) {
 		return nil, raft.ErrRaftShutdown
 	}
 	response := <-answer
+	if _, isAppend := request.(*raft.AppendEntriesRequest); isAppend {
+		t.in.shard.backlog.await(math.MaxUint64) // A deposed leader may have just vouched for its own entries.
+	}
 	if t.in.shard.failed.Load() {
 		return nil, errFailed
 	}
@@ -112,6 +116,7 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 	if err := shard.loadEntries(request); err != nil {
 		return err
 	}
+	request.LeaderCommitIndex = shard.backlog.capAtSynced(request.LeaderCommitIndex)
 	var answer appendAnswer
 	send := func(ctx context.Context, network *peer.Network) error {
 		encoded, err := network.Call(ctx, to, peer.AppendEntries, uint64(shard.id), encodeAppend(request)...)

@@ -74,8 +74,9 @@ type File interface {
 	Truncate(size int64) error
 	// Sync makes the contents and the size durable.
 	Sync() error
-	// StartWriteback hints that a range will be synced later. It promises nothing.
-	StartWriteback(offset, length int64)
+	// WriteBack sends a range to the disk and waits for that, where the system can. It makes nothing
+	// durable, but an error is one that Sync would have reported.
+	WriteBack(offset, length int64) error
 	// DropCache hints that a range will not be read soon.
 	DropCache(offset, length int64)
 }

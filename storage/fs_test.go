@@ -146,7 +146,7 @@ func TestOpenFileOutlivesItsNameButNotClose(t *testing.T) {
 	onBoth(t, func(t *testing.T, fsys storage.FS, dir string) {
 		file := create(t, fsys, dir+"/f", 0, []byte("kept"))
 		check(t, fsys.Remove(dir+"/f"))
-		file.StartWriteback(0, 4)
+		check(t, file.WriteBack(0, 4))
 		file.DropCache(0, 4)
 		var got bytes.Buffer
 		check(t, file.SendTo(&got, 1, 3))

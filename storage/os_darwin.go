@@ -9,7 +9,7 @@ import (
 // Sync empties the drive's cache too: on macOS, package os uses F_FULLFSYNC.
 func (f osFile) Sync() error { return f.File.Sync() }
 
-func (osFile) StartWriteback(_, _ int64) {}
+func (osFile) WriteBack(_, _ int64) error { return nil }
 
 func (osFile) DropCache(_, _ int64) {}
 

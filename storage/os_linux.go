@@ -1,12 +1,20 @@
 package storage
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
 
 func (f osFile) Sync() error { return f.call("sync", unix.Fdatasync) }
 
-func (f osFile) StartWriteback(offset, length int64) {
-	_ = f.call("start writeback", func(fd int) error {
-		return unix.SyncFileRange(fd, offset, length, unix.SYNC_FILE_RANGE_WRITE)
+func (f osFile) WriteBack(offset, length int64) error {
+	return f.call("write back", func(fd int) error {
+		err := unix.SyncFileRange(fd, offset, length, unix.SYNC_FILE_RANGE_WRITE|unix.SYNC_FILE_RANGE_WAIT_AFTER)
+		if errors.Is(err, unix.ENOSYS) { // as in some sandboxes
+			return nil
+		}
+		return err
 	})
 }
 

@@ -12,6 +12,9 @@ import (
 	"github.com/sillage-io/sillage/replication"
 )
 
+// fullEntryBytes splits a large request, so that one part is applied while the next is synced.
+const fullEntryBytes = 512 << 10
+
 // Write is a validated batch for a partition that this broker leads.
 // It is applied only in Replica.LeaderEpoch, so a kept Replica fences its holder.
 type Write struct {
@@ -41,10 +44,11 @@ type Appending struct {
 	entries []shardEntry
 }
 
-// shardEntry is the writes that go to one shard, as one entry.
+// shardEntry is writes that go to one shard, as one entry.
 type shardEntry struct {
 	shard    *replication.Shard
 	writes   []partition.Write
+	bytes    int
 	places   []int // of each write in Appending.results
 	proposal *replication.Proposal
 }
@@ -60,11 +64,12 @@ func (m *Member) Append(ctx context.Context, writes []Write) *Appending {
 			a.results[i] = partition.Refused(err)
 			continue
 		}
-		at := slices.IndexFunc(a.entries, func(entry shardEntry) bool { return entry.shard == replica.shard })
+		at := slices.IndexFunc(a.entries, func(entry shardEntry) bool { return entry.shard == replica.shard && entry.bytes < fullEntryBytes })
 		if at < 0 {
 			at, a.entries = len(a.entries), append(a.entries, shardEntry{shard: replica.shard})
 		}
 		entry := &a.entries[at]
+		entry.bytes += len(write.Batch)
 		entry.places = append(entry.places, i)
 		entry.writes = append(entry.writes, partition.Write{
 			ID: replica.ID(), LeaderEpoch: replica.LeaderEpoch, Batch: write.Batch,

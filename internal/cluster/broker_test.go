@@ -45,7 +45,7 @@ func tinyConfig() cluster.Config {
 	return cluster.Config{
 		NodeID: 1, Logger: slog.New(slog.DiscardHandler), OpenFiles: 4,
 		Settings: settings.Values{"log.retention.ms": "-1"},
-		Limits:   replication.Limits{JournalFileBytes: 24 << 10, CheckpointBytes: 48 << 10, JournalCapBytes: 96 << 10},
+		Limits:   replication.Limits{JournalFileBytes: 24 << 10, CheckpointBytes: 48 << 10},
 	}
 }
 

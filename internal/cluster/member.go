@@ -100,7 +100,8 @@ func Open(ctx context.Context, config Config) (*Member, error) {
 }
 
 func newMember(config Config) (*Member, error) {
-	config.Limits = cmp.Or(config.Limits, replication.Retaining(settings.Resolve(config.Settings, nil, nil).JournalRetentionBytes))
+	static := settings.Resolve(config.Settings, nil, nil)
+	config.Limits = cmp.Or(config.Limits, replication.Limits{CheckpointBytes: static.JournalCheckpointBytes, TrailingBytes: static.JournalRetentionBytes})
 	m := &Member{
 		config: config, files: log.NewFiles(config.Folder.FS, cmp.Or(config.OpenFiles, defaultOpenFiles)),
 		updating: make(chan struct{}, 1), failed: make(chan struct{}), moveRate: rate.NewLimiter(0, replication.MaxReadBytes),

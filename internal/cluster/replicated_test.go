@@ -1,17 +1,21 @@
 package cluster_test
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/protocol/batchtest"
 	"github.com/sillage-io/sillage/storage/crashfs"
 )
 
@@ -188,4 +192,51 @@ func TestPowerCutsAmidMoves(t *testing.T) {
 			writes.verify()
 		})
 	}
+}
+
+func TestAnEntryThatTheLeaderHasNotSyncedIsNotCommitted(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 9, 1, 2, 3)
+	f.start(1, 2, 3)
+	f.update(func(draft *metadata.Draft) error {
+		_, err := draft.CreateTopic(metadata.TopicSpec{Name: "t", Assignments: [][]int32{{1, 2, 3}}})
+		return err
+	})
+	f.awaitWhole()
+	local := func(id int32) cluster.Replica {
+		replica, _ := f.broker(id).Local(f.broker(id).Image().Topic("t"), 0)
+		return replica
+	}
+	f.await("broker 1 leads", func() bool { return local(1).Leads && local(2).Partition != nil })
+	f.stop(3)
+	journalSync := func(op crashfs.Op) bool {
+		return op.Kind == crashfs.Sync && strings.Contains(op.Path, "shards/1/journal")
+	}
+	var followerSyncs atomic.Int32
+	f.disks[2].Observe(func(op crashfs.Op) {
+		if journalSync(op) {
+			followerSyncs.Add(1)
+		}
+	})
+	stuck := make(chan struct{})
+	release := sync.OnceFunc(func() { close(stuck) })
+	defer release()
+	f.disks[1].Observe(func(op crashfs.Op) {
+		if journalSync(op) {
+			<-stuck
+		}
+	})
+
+	// Each further write makes the leader send the follower its commit index.
+	var first *cluster.Appending
+	for range 5 {
+		before := followerSyncs.Load()
+		first = cmp.Or(first, f.broker(1).Append(t.Context(), []cluster.Write{{Replica: local(1), Batch: batchtest.New(10, 1)}}))
+		f.await("the follower has the write", func() bool { return followerSyncs.Load() > before })
+	}
+	if _, end := local(2).Bounds(); end > 0 || first.Done() {
+		t.Fatalf("with one synced copy, the follower applied %d writes, and acknowledged is %t", end, first.Done())
+	}
+	release()
+	check(t, first.Wait(t.Context())[0].Err)
 }

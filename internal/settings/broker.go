@@ -21,6 +21,7 @@ type Broker struct {
 	AutoLeaderRebalance    bool
 	AutoPartitionRebalance bool
 	MoveBytesPerSecond     int64
+	JournalCheckpointBytes int64
 	JournalRetentionBytes  int64
 
 	RetentionCheckInterval            time.Duration
@@ -81,6 +82,8 @@ var typedSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.GroupMaxSize = int(v.int64()) }},
 	{definition{"group.min.session.timeout.ms", typeInt, "6000", nil, "The shortest session timeout that a member may ask for."},
 		atStart, func(b *Broker, v value) { b.GroupMinSessionTimeout = v.millis() }},
+	{definition{"journal.checkpoint.bytes", typeLong, "1073741824", atLeast(1 << 18), "How much journal a broker gathers before it syncs the segment files. More absorbs longer bursts; less shortens a start after a crash."},
+		atStart, func(b *Broker, v value) { b.JournalCheckpointBytes = v.int64() }},
 	{definition{"journal.retention.bytes", typeLong, "536870912", atLeast(1 << 20), "How much of a shard's journal is kept for a replica that is behind. One that is further behind copies partition files."},
 		atStart, func(b *Broker, v value) { b.JournalRetentionBytes = v.int64() }},
 	{definition{"log.retention.check.interval.ms", typeLong, "300000", atLeast(1), "How often retention runs."},

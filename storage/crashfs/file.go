@@ -116,7 +116,7 @@ func (f *file) Sync() error {
 	return err
 }
 
-func (*file) StartWriteback(_, _ int64) {}
+func (*file) WriteBack(_, _ int64) error { return nil }
 
 func (*file) DropCache(_, _ int64) {}
 

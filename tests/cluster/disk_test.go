@@ -17,7 +17,7 @@ const (
 	caughtUpByCopy = "catching up from another replica's files"
 )
 
-var shortJournal = options{settings: map[string]string{"journal.retention.bytes": "1048576"}}
+var shortJournal = options{settings: map[string]string{"journal.retention.bytes": "1048576", "journal.checkpoint.bytes": "262144"}}
 
 func (c *cluster) wipe(ids ...int32) {
 	c.t.Logf("%s wipe %v", clock(), ids)
