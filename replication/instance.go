@@ -142,4 +142,6 @@ func (s *Shard) Elected() bool {
 func (s *Shard) Term() uint64 { return s.instance.Load().raft.CurrentTerm() }
 
 // CommitIndex is the last entry that this replica knows to be committed.
-func (s *Shard) CommitIndex() uint64 { return s.instance.Load().raft.CommitIndex() }
+func (s *Shard) CommitIndex() uint64 {
+	return s.backlog.capAtSynced(s.instance.Load().raft.CommitIndex())
+}
