@@ -11,7 +11,7 @@ import (
 const backlogGroupBytes = 4 << 20
 
 // backlog holds a leader's entries that Raft takes to be stored while the journal has yet to sync them.
-// So the leader's disk works beside its followers', and Raft's one loop never waits for it.
+// So the leader's disk works beside its followers', and Raft's one loop waits for it only at a barrier or a change of members.
 //
 // Raft then counts the leader towards a majority too early. Nothing may come of that: an entry
 // is not applied, nor called committed to a follower, nor vouched for to a later leader, before it is synced here.
@@ -50,7 +50,7 @@ func (s *Shard) writeBacklog() {
 	}
 }
 
-// await returns once the entries through index have been synced, or the replica has failed.
+// await returns once the entries through index have been synced, or writing them has failed.
 func (b *backlog) await(index uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -38,7 +38,7 @@ func (t *transport) deliver(request any) (any, error) {
 		return nil, raft.ErrRaftShutdown
 	}
 	response := <-answer
-	if _, isAppend := request.(*raft.AppendEntriesRequest); isAppend {
+	if appended, isAppend := response.Response.(*raft.AppendEntriesResponse); isAppend && appended.Success {
 		t.in.shard.backlog.await(math.MaxUint64) // A deposed leader may have just vouched for its own entries.
 	}
 	if t.in.shard.failed.Load() {

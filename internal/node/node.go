@@ -34,6 +34,9 @@ var (
 	errStopping = errors.New("stopping")
 )
 
+// failedStopTimeout bounds the stop of a broker that has failed, whose disk may never answer.
+const failedStopTimeout = 30 * time.Second
+
 // Node is a running broker.
 type Node struct {
 	logger *slog.Logger
@@ -73,7 +76,19 @@ func runBroker(ctx context.Context, config *Config, logger *slog.Logger) error {
 	case <-ctx.Done():
 	case <-n.stopping:
 	}
-	return n.Close()
+	closed := make(chan error, 1)
+	go func() { closed <- n.Close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-n.member.Failed():
+	}
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(failedStopTimeout):
+		return fmt.Errorf("stopped: %w", n.member.Err())
+	}
 }
 
 // Start returns a node that serves clients. ctx bounds only the start.
