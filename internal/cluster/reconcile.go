@@ -19,6 +19,7 @@ const reconcileRetry = 100 * time.Millisecond
 type reconciler struct {
 	*Member
 	revision uint64 // that the set of shards has followed
+	ready    bool   // whether this broker was ready then
 	progress map[replication.ShardID]shardProgress
 }
 
@@ -53,10 +54,11 @@ func (m *Member) reconcile() {
 }
 
 func (r *reconciler) followBrokersAndShards(image *metadata.Image) error {
-	if image.Revision == r.revision {
+	ready := r.standing().Ready
+	if image.Revision == r.revision && ready == r.ready {
 		return nil
 	}
-	r.revision = image.Revision
+	r.revision, r.ready = image.Revision, ready
 	if err := r.followBrokers(image); err != nil {
 		return err
 	}
@@ -100,7 +102,7 @@ func (r *reconciler) followBrokers(image *metadata.Image) error {
 	for _, broker := range image.Brokers() {
 		peers, addresses[broker.ID] = append(peers, broker.Identity()), broker.PeerAddress
 	}
-	if !r.standing().Ready { // The image may be older than the addresses.
+	if !r.ready { // The image may be older than the addresses.
 		for node, address := range r.identity.get().Addresses {
 			addresses[node] = address
 		}
