@@ -37,6 +37,10 @@ var (
 // failedStopTimeout bounds the stop of a broker that has failed, whose disk may never answer.
 const failedStopTimeout = 30 * time.Second
 
+// redirectTime is how long a broker that has handed over goes on telling clients where to go.
+// franz-go fails a write for good when a new connection closes before its first answer.
+const redirectTime = 500 * time.Millisecond
+
 // Node is a running broker.
 type Node struct {
 	logger *slog.Logger
@@ -237,6 +241,9 @@ func (n *Node) handOver() {
 	defer cancel()
 	if n.member.HandOver(ctx); ctx.Err() != nil {
 		n.logger.Warn("stopping before other brokers have taken over every partition")
+	}
+	if n.member.Err() == nil && len(n.member.View().LiveBrokers()) > 1 {
+		time.Sleep(redirectTime)
 	}
 }
 
