@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os/exec"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -146,5 +146,7 @@ func firstWrite(ctx context.Context, brokers cluster) (time.Duration, error) {
 
 // flushDirtyPages keeps the kernel from writing earlier data during the next measurement.
 func flushDirtyPages() {
-	syscall.Sync() //nolint:errcheck,nolintlint // Linux, where this runs, gives it no result.
+	if err := exec.Command("sync").Run(); err != nil {
+		log.Printf("dirty pages were not flushed: %v", err)
+	}
 }
