@@ -39,7 +39,12 @@ type caller struct {
 	clientID string
 	// host is the client's IP address, without a port.
 	host string
+	// principal is who the client has proved to be, such as User:alice, or anonymous.
+	principal string
 }
+
+// anonymous is the principal of a client that has not had to log in.
+const anonymous = "User:ANONYMOUS"
 
 // An api is one row of the API table.
 type api struct {

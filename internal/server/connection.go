@@ -49,7 +49,7 @@ func newConnection(s *Server, listener string, socket net.Conn) *connection {
 	c := &connection{
 		server:     s,
 		socket:     socket,
-		caller:     caller{listener: listener, host: host},
+		caller:     caller{listener: listener, host: host, principal: anonymous},
 		out:        output{socket: socket, timeout: s.config.IdleTimeout},
 		watchEnded: make(chan struct{}),
 	}
