@@ -206,6 +206,10 @@ func (l *Log) Capture(unsynced *Unsynced) (State, error) {
 			unsynced.addFile(l.path(seg.baseOffset, indexSuffix), false)
 			unsynced.AddDir(l.dir)
 		}
+		if seg.lastAbortMarker >= l.changedFrom && seg.aborts > 0 {
+			unsynced.addFile(l.path(seg.baseOffset, abortsSuffix), false)
+			unsynced.AddDir(l.dir)
+		}
 	}
 	l.changedFrom = l.state.End
 	return l.State(), nil

@@ -2,6 +2,7 @@ package log
 
 import (
 	"io"
+	"math"
 	"slices"
 
 	"github.com/sillage-io/sillage/protocol"
@@ -14,7 +15,9 @@ type Range struct {
 	position int64
 	length   int64
 	copied   []byte // in place of file, when too many files are pinned
-	// More reports that the log held batches after these.
+	// Next is the offset to read from after these batches.
+	Next int64
+	// More reports that the log held batches after these, and before the read's limit.
 	More bool
 }
 
@@ -52,14 +55,19 @@ func (r Range) Release() {
 // Read returns the batches of one segment, from the one that holds offset, that fit in maxBytes.
 // With atLeastOne, the first batch is returned however large it is.
 func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Range, error) {
+	return l.ReadBefore(offset, math.MaxInt64, maxBytes, atLeastOne)
+}
+
+// ReadBefore is Read that leaves out the batches that begin at or after limit.
+func (l *Log) ReadBefore(offset, limit int64, maxBytes int, atLeastOne bool) (Range, error) {
 	view, err := l.viewAt(offset)
 	if view == nil {
-		return Range{}, err
+		return Range{Next: offset}, err
 	}
-	batches := Range{file: view.file}
-	batches.position, batches.length, err = view.span(offset, int64(maxBytes), atLeastOne)
+	first, excluded, err := view.span(offset, limit, int64(maxBytes), atLeastOne)
 	_, end := l.Bounds()
-	batches.More = batches.position+batches.length < view.sizeBytes || view.end < end
+	batches := Range{file: view.file, position: first.position, length: excluded.position - first.position, Next: max(offset, excluded.baseOffset)}
+	batches.More = batches.Next < min(end, limit)
 	if err == nil && batches.length > 0 && !l.files.crowded() {
 		return batches, nil
 	}
@@ -68,26 +76,27 @@ func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Range, error) {
 		return Range{}, err
 	}
 	copied, err := batches.AppendTo(nil)
-	return Range{length: int64(len(copied)), copied: copied, More: batches.More}, err
+	return Range{length: int64(len(copied)), copied: copied, Next: batches.Next, More: batches.More}, err
 }
 
-func (v *segmentView) span(offset, maxBytes int64, atLeastOne bool) (position, length int64, err error) {
-	first, err := v.find(
+// span returns the first batch of a read, and the first that it leaves out.
+func (v *segmentView) span(offset, limit, maxBytes int64, atLeastOne bool) (first, excluded located, err error) {
+	first, err = v.find(
 		func(entry indexEntry) bool { return entry.offset <= offset },
 		func(header protocol.Batch, _ int64) bool { return header.LastOffset() >= offset })
-	limit := first.position + maxBytes
+	maxPosition := first.position + maxBytes
 	switch {
-	case err != nil:
-		return 0, 0, err
-	case first.sizeBytes > maxBytes && atLeastOne:
-		return first.position, first.sizeBytes, nil
+	case err != nil || max(offset, first.baseOffset) >= limit || first.sizeBytes > maxBytes && !atLeastOne:
+		return first, first, err
 	case first.sizeBytes > maxBytes:
-		return first.position, 0, nil
-	case limit >= v.sizeBytes:
-		return first.position, v.sizeBytes - first.position, nil
+		return first, located{position: first.position + first.sizeBytes, baseOffset: first.lastOffset + 1}, nil
+	case maxPosition >= v.sizeBytes && limit >= v.end:
+		return first, located{position: v.sizeBytes, baseOffset: v.end}, nil
 	}
-	excluded, err := v.find(
-		func(entry indexEntry) bool { return entry.position <= limit },
-		func(header protocol.Batch, position int64) bool { return position+int64(header.Size()) > limit })
-	return first.position, excluded.position - first.position, err
+	excluded, err = v.find(
+		func(entry indexEntry) bool { return entry.position <= maxPosition && entry.offset <= limit },
+		func(header protocol.Batch, position int64) bool {
+			return position+int64(header.Size()) > maxPosition || header.BaseOffset() >= limit
+		})
+	return first, excluded, err
 }

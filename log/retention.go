@@ -38,6 +38,9 @@ func (l *Log) Trim(offset int64) (unneeded []string) {
 	for ; dropped < len(l.state.segments) && l.state.segmentEnd(dropped) <= l.state.Start; dropped++ {
 		baseOffset := l.state.segments[dropped].baseOffset
 		unneeded = append(unneeded, fileName(baseOffset, batchesSuffix), fileName(baseOffset, indexSuffix))
+		if l.state.segments[dropped].aborts > 0 {
+			unneeded = append(unneeded, fileName(baseOffset, abortsSuffix))
+		}
 	}
 	l.state.segments = slices.Delete(l.state.segments, 0, dropped)
 	if len(l.state.segments) == 0 {

@@ -15,6 +15,7 @@ import (
 const (
 	batchesSuffix = ".log"
 	indexSuffix   = ".index"
+	abortsSuffix  = ".aborts"
 )
 
 // State is all that a log knows beyond the bytes in its files. It says how
@@ -24,7 +25,7 @@ type State struct {
 	segments   []segment
 }
 
-// segment describes a file of record batches, which is never empty, and its sparse index.
+// segment describes a file of record batches, which is never empty, its sparse index and its list of aborts.
 type segment struct {
 	baseOffset   int64
 	sizeBytes    int64
@@ -33,6 +34,10 @@ type segment struct {
 	writtenMs    int64 // when the last batch was written
 	indexed      int64 // entries in the index file
 	lastEntry    indexEntry
+
+	aborts          int64 // entries in the file of aborts
+	firstAborted    int64 // the lowest first offset among them
+	lastAbortMarker int64
 }
 
 func newSegment(baseOffset, firstMs int64) segment {
@@ -57,6 +62,9 @@ func (s segment) extents() []extent {
 	if s.indexed > 0 {
 		extents = append(extents, extent{fileName(s.baseOffset, indexSuffix), s.indexed * indexEntryBytes})
 	}
+	if s.aborts > 0 {
+		extents = append(extents, extent{fileName(s.baseOffset, abortsSuffix), s.aborts * abortBytes})
+	}
 	return extents
 }
 
@@ -67,7 +75,7 @@ func fileName(baseOffset int64, suffix string) string {
 func parseFileName(name string) (baseOffset int64, ok bool) {
 	suffix := filepath.Ext(name)
 	baseOffset, err := strconv.ParseInt(name[:len(name)-len(suffix)], 10, 64)
-	return baseOffset, err == nil && (suffix == batchesSuffix || suffix == indexSuffix)
+	return baseOffset, err == nil && (suffix == batchesSuffix || suffix == indexSuffix || suffix == abortsSuffix)
 }
 
 // SizeBytes is the size of all batches, those of the first segment before Start included.
@@ -87,10 +95,11 @@ func (s State) segmentEnd(i int) int64 {
 	return s.End
 }
 
-func (s *segment) fields() [9]*int64 {
+func (s *segment) fields() [12]*int64 {
 	return [...]*int64{
 		&s.baseOffset, &s.sizeBytes, &s.maxTimestamp, &s.firstMs, &s.writtenMs, &s.indexed,
 		&s.lastEntry.offset, &s.lastEntry.position, &s.lastEntry.maxTimestampBefore,
+		&s.aborts, &s.firstAborted, &s.lastAbortMarker,
 	}
 }
 

@@ -67,7 +67,7 @@ var scanBuffers = sync.Pool{New: func() any { return new(scanBuffer) }}
 
 // located is a batch's place in its segment.
 type located struct {
-	position, sizeBytes, lastOffset int64
+	position, sizeBytes, baseOffset, lastOffset int64
 }
 
 // find returns the first batch that is wanted, looking from the last index entry that is notPast it.
@@ -99,12 +99,12 @@ func (v *segmentView) find(notPast func(indexEntry) bool, wanted func(header pro
 			return located{}, v.badIndex(entry)
 		}
 		if wanted(header, position) {
-			return located{position, int64(header.Size()), header.LastOffset()}, nil
+			return located{position, int64(header.Size()), header.BaseOffset(), header.LastOffset()}, nil
 		}
 		position += int64(header.Size())
 		window = window[min(header.Size(), len(window)):]
 	}
-	return located{position: v.sizeBytes, lastOffset: v.end - 1}, nil
+	return located{position: v.sizeBytes, baseOffset: v.end, lastOffset: v.end - 1}, nil
 }
 
 // badIndex reports an entry that would make a reader skip records.

@@ -32,6 +32,11 @@ type Write struct {
 	SegmentBytes int32
 	SegmentMs    int64
 	Batch        protocol.Batch
+	// Guard keeps a delayed write out of a later transaction, unless it is NoGuard. For transactional
+	// records it is Producer.Guard, read before the coordinator confirmed the transaction, and they are
+	// refused if a marker has come since. For a marker it is a serial that grows with each transaction
+	// within a coordinator's epoch; one that is no higher than the last is a repeat, and is dropped.
+	Guard int64
 }
 
 // Opening puts an empty partition in a shard.
@@ -51,7 +56,7 @@ type Trim struct {
 
 const (
 	entryHeaderBytes = 1 + 1 + 8 + 4
-	writeHeaderBytes = 16 + 4 + 4 + 4 + 8 + 4
+	writeHeaderBytes = 16 + 4 + 4 + 4 + 8 + 8 + 4
 )
 
 func appendEntryHeader(dst []byte, kind entryKind, argument int64, items int) []byte {
@@ -66,14 +71,14 @@ func WriteEntry(nowMs int64, writes []Write) []byte {
 		start := len(headers)
 		headers = kbin.AppendInt32(appendID(headers, write.ID), write.LeaderEpoch)
 		headers = kbin.AppendInt64(kbin.AppendInt32(headers, write.SegmentBytes), write.SegmentMs)
-		headers = kbin.AppendInt32(headers, int32(len(write.Batch)))
+		headers = kbin.AppendInt32(kbin.AppendInt64(headers, write.Guard), int32(len(write.Batch)))
 		parts = append(parts, headers[start:], write.Batch)
 	}
 	return bytes.Join(parts, nil) // Unlike make, Join does not zero the memory first.
 }
 
 func readWrite(r *kbin.Reader) Write {
-	return Write{ID: readID(r), LeaderEpoch: r.Int32(), SegmentBytes: r.Int32(), SegmentMs: r.Int64(), Batch: r.Bytes()}
+	return Write{ID: readID(r), LeaderEpoch: r.Int32(), SegmentBytes: r.Int32(), SegmentMs: r.Int64(), Guard: r.Int64(), Batch: r.Bytes()}
 }
 
 func encodeEntry[Item any](kind entryKind, argument int64, items []Item, appendItem func([]byte, Item) []byte) []byte {

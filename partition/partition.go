@@ -1,5 +1,5 @@
 // Package partition is the deterministic state machine of a shard: it turns
-// committed entries into offsets, producer state and leader epochs. An entry
+// committed entries into offsets, producers, transactions and leader epochs. An entry
 // carries all that it needs, so applying one reads no clock, setting or metadata.
 //
 // It is not offered to other programs.
@@ -45,6 +45,7 @@ type Partition struct {
 	// mu guards the rest against readers; apply reads without it.
 	mu        sync.RWMutex
 	producers producers
+	open      []int64 // the first offsets of the open transactions, in order
 	epochs    epochs
 	sealedBy  uint64 // the generation of the move that stopped writes, or 0
 	closed    bool
@@ -83,6 +84,12 @@ func (p *Partition) SizeBytes() int64 { return p.log.State().SizeBytes() }
 // Read is log.Log.Read with Kafka's errors.
 func (p *Partition) Read(offset int64, maxBytes int, atLeastOne bool) (log.Range, error) {
 	batches, err := p.log.Read(offset, maxBytes, atLeastOne)
+	return batches, p.readError(err)
+}
+
+// ReadBefore is log.Log.ReadBefore with Kafka's errors.
+func (p *Partition) ReadBefore(offset, limit int64, maxBytes int, atLeastOne bool) (log.Range, error) {
+	batches, err := p.log.ReadBefore(offset, limit, maxBytes, atLeastOne)
 	return batches, p.readError(err)
 }
 
@@ -160,26 +167,49 @@ func Refused(err error) Result {
 	return Result{BaseOffset: -1, MaxTimestamp: -1, LogStart: -1, Err: err}
 }
 
+func (p *Partition) refuse(err error) Result {
+	result := Refused(err)
+	result.LogStart, _ = p.log.Bounds()
+	return result
+}
+
+func (p *Partition) written(baseOffset, maxTimestamp int64) Result {
+	start, _ := p.log.Bounds()
+	return Result{BaseOffset: baseOffset, MaxTimestamp: maxTimestamp, LogStart: start}
+}
+
 // append reports a refusal in the result, and a failure of the log as an error.
-func (p *Partition) append(batch protocol.Batch, at log.Placement) (Result, error) {
-	start, end := p.log.Bounds()
+func (p *Partition) append(batch protocol.Batch, guard int64, at log.Placement) (Result, error) {
+	if batch.IsControl() {
+		return p.appendMarker(batch, guard, at)
+	}
 	earlier, err := p.producers.check(batch)
-	if err != nil {
-		result := Refused(err)
-		result.LogStart = start
-		return result, nil
-	}
 	if earlier != nil {
-		return Result{BaseOffset: earlier.baseOffset, MaxTimestamp: earlier.maxTimestamp, LogStart: start}, nil
+		return p.written(earlier.baseOffset, earlier.maxTimestamp), nil
 	}
-	// The epoch goes first, so that no reader finds a record without it.
-	p.mu.Lock()
-	p.epochs.record(at.LeaderEpoch, end)
-	p.mu.Unlock()
-	baseOffset, err := p.log.Append(batch, at)
+	if err == nil {
+		err = p.producers.checkTransaction(batch, guard)
+	}
+	if err != nil {
+		return p.refuse(err), nil
+	}
+	begins := batch.IsTransactional() && batch.ProducerID() >= 0 && !p.producers[batch.ProducerID()].inTransaction()
+	baseOffset, err := p.store(batch, at, begins)
 	if err != nil {
 		return Result{}, err
 	}
 	p.change(func() { p.producers.record(batch, baseOffset, at.NowMs) })
-	return Result{BaseOffset: baseOffset, MaxTimestamp: batch.MaxTimestamp(), LogStart: start}, nil
+	return p.written(baseOffset, batch.MaxTimestamp()), nil
+}
+
+// store notes a batch's epoch, and the transaction that it begins, before any reader can find the batch.
+func (p *Partition) store(batch protocol.Batch, at log.Placement, beginsTransaction bool) (int64, error) {
+	_, end := p.log.Bounds()
+	p.mu.Lock()
+	p.epochs.record(at.LeaderEpoch, end)
+	if beginsTransaction {
+		p.open = append(p.open, end)
+	}
+	p.mu.Unlock()
+	return p.log.Append(batch, at)
 }

@@ -17,9 +17,36 @@ const rememberedBatches = 5
 type producers map[int64]*producer
 
 type producer struct {
-	epoch     int16
-	writtenMs int64
-	recent    []writtenBatch // oldest first, never empty
+	epoch         int16
+	writtenMs     int64
+	lastTimestamp int64
+	recent        []writtenBatch // of this epoch, oldest first
+
+	transactionStart int64
+	marker           lastMarker
+}
+
+func newProducer(epoch int16) *producer {
+	return &producer{epoch: epoch, transactionStart: noTransaction, marker: lastMarker{coordinatorEpoch: -1, serial: NoGuard}}
+}
+
+func (known *producer) inTransaction() bool {
+	return known != nil && known.transactionStart != noTransaction
+}
+
+func (known *producer) idleSince(beforeMs int64) bool {
+	return known.writtenMs < beforeMs && !known.inTransaction()
+}
+
+func (known *producer) lastSequence() int32 {
+	if len(known.recent) == 0 {
+		return -1
+	}
+	return known.recent[len(known.recent)-1].lastSequence
+}
+
+func errOldEpoch(id int64, epoch, current int16) error {
+	return protocol.Errorf(kerr.InvalidProducerEpoch, "producer %d wrote with epoch %d, and is at epoch %d", id, epoch, current)
 }
 
 type writtenBatch struct {
@@ -38,7 +65,10 @@ func (ps producers) check(batch protocol.Batch) (*writtenBatch, error) {
 		return nil, nil
 	}
 	if epoch < known.epoch {
-		return nil, protocol.Errorf(kerr.InvalidProducerEpoch, "producer %d wrote with epoch %d, and is at epoch %d", id, epoch, known.epoch)
+		return nil, errOldEpoch(id, epoch, known.epoch)
+	}
+	if sequence < 0 {
+		return nil, nil // A coordinator writes a transaction's offsets without sequence numbers.
 	}
 	expected := int32(0)
 	if epoch == known.epoch {
@@ -47,7 +77,7 @@ func (ps producers) check(batch protocol.Batch) (*writtenBatch, error) {
 				return &known.recent[i], nil
 			}
 		}
-		expected = advance(known.recent[len(known.recent)-1].lastSequence, 1)
+		expected = advance(known.lastSequence(), 1)
 	}
 	if sequence != expected {
 		return nil, protocol.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d wrote sequence %d, and %d comes next", id, sequence, expected)
@@ -55,20 +85,34 @@ func (ps producers) check(batch protocol.Batch) (*writtenBatch, error) {
 	return nil, nil
 }
 
+// touch notes that a batch was written, and returns its producer.
+func (ps *producers) touch(batch protocol.Batch, nowMs int64) *producer {
+	known := (*ps)[batch.ProducerID()]
+	if known == nil {
+		known = newProducer(batch.ProducerEpoch())
+		ps.put(batch.ProducerID(), known)
+	}
+	if known.epoch != batch.ProducerEpoch() {
+		known.epoch, known.recent = batch.ProducerEpoch(), known.recent[:0]
+	}
+	known.writtenMs, known.lastTimestamp = nowMs, batch.MaxTimestamp()
+	return known
+}
+
 func (ps *producers) record(batch protocol.Batch, baseOffset, nowMs int64) {
-	id, sequence := batch.ProducerID(), batch.BaseSequence()
-	if id < 0 {
+	if batch.ProducerID() < 0 {
 		return
 	}
-	known := (*ps)[id]
-	if known == nil || known.epoch != batch.ProducerEpoch() {
-		known = &producer{epoch: batch.ProducerEpoch()}
-		ps.put(id, known)
+	known, sequence := ps.touch(batch, nowMs), batch.BaseSequence()
+	if batch.IsTransactional() && !known.inTransaction() {
+		known.transactionStart = baseOffset
+	}
+	if sequence < 0 {
+		return
 	}
 	if len(known.recent) == rememberedBatches {
 		known.recent = slices.Delete(known.recent, 0, 1)
 	}
-	known.writtenMs = nowMs
 	known.recent = append(known.recent, writtenBatch{sequence, advance(sequence, batch.LastOffsetDelta()), baseOffset, batch.MaxTimestamp()})
 }
 
@@ -80,15 +124,15 @@ func (ps *producers) put(id int64, state *producer) {
 }
 
 func (ps producers) expire(beforeMs int64) {
-	maps.DeleteFunc(ps, func(_ int64, known *producer) bool { return known.writtenMs < beforeMs })
+	maps.DeleteFunc(ps, func(_ int64, known *producer) bool { return known.idleSince(beforeMs) })
 }
 
-// HasProducerIdleSince reports whether some producer last wrote before the given time.
+// HasProducerIdleSince reports whether some producer last wrote before the given time, and has no open transaction.
 func (p *Partition) HasProducerIdleSince(beforeMs int64) bool {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	for _, known := range p.producers {
-		if known.writtenMs < beforeMs {
+		if known.idleSince(beforeMs) {
 			return true
 		}
 	}

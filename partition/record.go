@@ -51,6 +51,8 @@ func (p *Partition) encode(state log.State) []byte {
 	for _, id := range slices.Sorted(maps.Keys(p.producers)) {
 		known := p.producers[id]
 		dst = kbin.AppendVarlong(kbin.AppendInt16(kbin.AppendVarlong(dst, id), known.epoch), known.writtenMs)
+		dst = kbin.AppendVarlong(kbin.AppendVarlong(dst, known.lastTimestamp), known.transactionStart)
+		dst = kbin.AppendVarlong(kbin.AppendVarint(kbin.AppendVarlong(dst, known.marker.end), known.marker.coordinatorEpoch), known.marker.serial)
 		dst = kbin.AppendInt8(dst, int8(len(known.recent)))
 		for _, written := range known.recent {
 			dst = kbin.AppendVarint(kbin.AppendVarint(dst, written.firstSequence), written.lastSequence)
@@ -73,11 +75,14 @@ func decodeRecord(encoded []byte) (record, error) {
 		decoded.epochs = append(decoded.epochs, epochStart{r.Varint(), r.Varlong()})
 	}
 	for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {
-		id, known := r.Varlong(), &producer{epoch: r.Int16(), writtenMs: r.Varlong()}
+		id, known := r.Varlong(), &producer{
+			epoch: r.Int16(), writtenMs: r.Varlong(), lastTimestamp: r.Varlong(),
+			transactionStart: r.Varlong(), marker: lastMarker{r.Varlong(), r.Varint(), r.Varlong()},
+		}
 		for batches := r.Int8(); batches > 0; batches-- {
 			known.recent = append(known.recent, writtenBatch{r.Varint(), r.Varint(), r.Varlong(), r.Varlong()})
 		}
-		if len(known.recent) == 0 || len(known.recent) > rememberedBatches {
+		if len(known.recent) > rememberedBatches {
 			return record{}, fmt.Errorf("%w: producer %d has %d batches", storage.ErrCorrupt, id, len(known.recent))
 		}
 		decoded.producers.put(id, known)

@@ -66,7 +66,7 @@ func (s *Set) folder(id ID, generation uint64) string {
 func (s *Set) newPartition(from record) *Partition {
 	p := &Partition{
 		id: from.id, generation: from.generation, epochBase: from.epochBase, arriving: from.arriving, sealedBy: from.sealedBy,
-		producers: from.producers, epochs: from.epochs,
+		producers: from.producers, open: from.producers.transactionStarts(), epochs: from.epochs,
 		log: log.Open(s.files, s.folder(from.id, from.generation), from.log),
 	}
 	if from.failure != "" {
@@ -95,7 +95,7 @@ func (s *Set) write(write Write, term uint64, nowMs int64) (Result, error) {
 	case len(write.Batch) < protocol.BatchHeaderSize || write.Batch.Size() != len(write.Batch) || write.Batch.LastOffsetDelta() < 0:
 		return Refused(protocol.Errorf(kerr.CorruptMessage, "the batch is malformed")), nil
 	}
-	result, err := p.append(write.Batch, log.Placement{
+	result, err := p.append(write.Batch, write.Guard, log.Placement{
 		LeaderEpoch: write.LeaderEpoch, NowMs: nowMs, SegmentBytes: write.SegmentBytes, SegmentMs: write.SegmentMs,
 	})
 	if errors.Is(err, storage.ErrCorrupt) && s.Replicated {

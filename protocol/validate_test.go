@@ -338,6 +338,7 @@ func FuzzAdmit(f *testing.F) {
 		}
 		batch := Batch(bytes.Clone(input))
 		batch.seal()
+		_, _ = batch.Marker()
 		stored, err := admit(lenientRules(), batch)
 		if err != nil {
 			if ErrorCode(err) == kerr.UnknownServerError.Code {

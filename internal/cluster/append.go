@@ -20,6 +20,8 @@ const fullEntryBytes = 512 << 10
 type Write struct {
 	Replica Replica
 	Batch   protocol.Batch
+	// Guard is partition.Write.Guard.
+	Guard int64
 	// RequireInSync refuses the write while fewer than min.insync.replicas are caught up.
 	RequireInSync bool
 }
@@ -72,7 +74,7 @@ func (m *Member) Append(ctx context.Context, writes []Write) *Appending {
 		entry.bytes += len(write.Batch)
 		entry.places = append(entry.places, i)
 		entry.writes = append(entry.writes, partition.Write{
-			ID: replica.ID(), LeaderEpoch: replica.LeaderEpoch, Batch: write.Batch,
+			ID: replica.ID(), LeaderEpoch: replica.LeaderEpoch, Batch: write.Batch, Guard: write.Guard,
 			SegmentBytes: replica.Settings.SegmentBytes, SegmentMs: replica.Settings.SegmentMs,
 		})
 	}
