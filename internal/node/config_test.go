@@ -125,7 +125,7 @@ func TestRefusals(t *testing.T) {
 		"listener C in listeners asks for SSL":                 {file: "listeners=PLAINTEXT://:1,C://:2\ncontroller.listener.names=C\nlistener.security.protocol.map=C:SSL"},
 		"listener SSL in advertised.listeners asks":            {env: []string{"KAFKA_ADVERTISED_LISTENERS=SSL://a:1"}},
 		"listener.security.protocol.map asks for SSL":          {file: "listener.security.protocol.map=PLAINTEXT:SSL"},
-		"authorizer.class.name asks for access control":        {file: "authorizer.class.name=x.Y"},
+		"this broker loads no Java classes":                    {file: "authorizer.class.name=x.Y"},
 		"security.inter.broker.protocol asks for SSL":          {file: "security.inter.broker.protocol=SSL"},
 		"add OUT:PLAINTEXT to listener.security.protocol.map":  {file: "listeners=OUT://:1"},
 		`"OUT:TLS" in listener.security.protocol.map is not`:   {file: "listener.security.protocol.map=OUT:TLS"},

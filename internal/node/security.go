@@ -14,9 +14,6 @@ var securityProtocols = []string{plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL"}
 // same settings, would protect. Settings that Kafka would not act on either,
 // such as a key store that no listener uses, only get a warning.
 func refuseUnmetSecurity(in *inputs) error {
-	if authorizer := in.settings["authorizer.class.name"]; authorizer.value != "" {
-		return unmetSecurity(authorizer, "authorizer.class.name asks for access control")
-	}
 	if between := in.settings["security.inter.broker.protocol"]; between.value != "" && !strings.EqualFold(between.value, plaintext) {
 		return unmetSecurity(between, fmt.Sprintf("security.inter.broker.protocol asks for %.40s", between.value))
 	}

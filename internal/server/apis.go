@@ -37,6 +37,8 @@ type caller struct {
 	// listener is the name of the listener that the client connected to.
 	listener string
 	clientID string
+	// api is that of the request being served.
+	api kmsg.Key
 	// host is the client's IP address, without a port.
 	host string
 	// principal is who the client has proved to be, such as User:alice, or anonymous.

@@ -88,6 +88,7 @@ func (c *connection) serveNext() error {
 	if string(header.ClientID) != c.caller.clientID {
 		c.caller.clientID = string(header.ClientID)
 	}
+	c.caller.api = header.Key
 	row, known := c.server.apis[header.Key]
 	if !row.pipelined {
 		c.pipeline.drain()

@@ -40,6 +40,7 @@ type Server struct {
 	groups *groupRuntime
 
 	fetchSessions fetchSessions
+	authorizer    *authorizer // nil when ACLs are off
 
 	// stopping is closed when Shutdown begins; ctx ends a little later.
 	stopping chan struct{}
@@ -62,6 +63,7 @@ func New(config Config) *Server {
 		connections: make(map[*connection]struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.authorizer = newAuthorizer(s.member.Settings())
 	s.apis = newAPITable(s.families())
 	s.startGroups()
 	return s

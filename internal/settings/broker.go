@@ -13,6 +13,10 @@ type Broker struct {
 	AutoCreateTopics         bool
 	DeleteTopics             bool
 
+	CheckACLs                 bool
+	AllowEveryoneIfNoACLFound bool
+	SuperUsers                []string
+
 	MaxRequestBytes   int32
 	ConnectionMaxIdle time.Duration // not positive: no limit
 	FetchMaxBytes     int32
@@ -58,6 +62,10 @@ const (
 )
 
 var typedSettings = []typedSetting{
+	{definition{"allow.everyone.if.no.acl.found", typeBoolean, "false", nil, "Whether a resource that no ACL matches is open to everyone."},
+		atStart, func(b *Broker, v value) { b.AllowEveryoneIfNoACLFound = v.bool() }},
+	{definition{"authorizer.class.name", typeString, "", standardAuthorizer, "Turns ACLs on when it is " + StandardAuthorizer + "."},
+		atStart, func(b *Broker, v value) { b.CheckACLs = v != "" }},
 	{definition{"auto.create.topics.enable", typeBoolean, "true", nil, "Whether asking for a missing topic creates it."},
 		atStart, func(b *Broker, v value) { b.AutoCreateTopics = v.bool() }},
 	{definition{"auto.leader.rebalance.enable", typeBoolean, "true", nil, "Whether partitions return to their preferred leader by themselves."},
@@ -112,6 +120,8 @@ var typedSettings = []typedSetting{
 		anyTime, func(b *Broker, v value) { b.ProducerIDExpiration = v.millis() }},
 	{definition{"socket.request.max.bytes", typeInt, "104857600", atLeast(1), "The largest request accepted."},
 		atStart, func(b *Broker, v value) { b.MaxRequestBytes = v.int32() }},
+	{definition{"super.users", typeString, "", principalList, "The principals that no ACL limits, with semicolons between them."},
+		atStart, func(b *Broker, v value) { b.SuperUsers = v.principals() }},
 }
 
 // nodeSettings say who a broker is and where it listens. Package node reads them.

@@ -67,7 +67,7 @@ func documentedDefault(d definition) string {
 	switch {
 	case strings.HasSuffix(d.name, "replication.factor"):
 		return "3, or all brokers if fewer"
-	case d.fallback == noDefault:
+	case d.fallback == noDefault || d.fallback == "" && d.kind == typeString:
 		return "not set"
 	case d.fallback == maxInt || d.fallback == maxLong:
 		return "no limit"

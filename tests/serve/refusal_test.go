@@ -47,7 +47,7 @@ func TestARefusedConfigurationWritesNothing(t *testing.T) {
 		"SASL by name": {
 			"KAFKA_LISTENER_SECURITY_PROTOCOL_MAP=OUT:SASL_PLAINTEXT", []string{"--set", "listeners=OUT://127.0.0.1:0"}, 1, "asks for SASL_PLAINTEXT",
 		},
-		"authorizer":       {"KAFKA_AUTHORIZER_CLASS_NAME=org.apache.kafka.metadata.authorizer.StandardAuthorizer", nil, 1, "asks for access control"},
+		"authorizer":       {"KAFKA_AUTHORIZER_CLASS_NAME=com.example.Authorizer", nil, 1, "loads no Java classes"},
 		"controller only":  {"KAFKA_PROCESS_ROLES=controller", nil, 1, "a controller without a broker"},
 		"taken peer port":  {"", []string{"--peer-listen", busy}, 1, busy + ": address already in use; choose another address with --peer-listen"},
 		"no peer port":     {"", []string{"--join", busy}, 2, "add --peer-listen"},

@@ -71,6 +71,7 @@ func (d *Draft) set(c change) {
 	maps.Copy(d.change.Brokers, c.Brokers)
 	maps.Copy(d.change.Shards, c.Shards)
 	maps.Copy(d.change.Topics, c.Topics)
+	d.change.ACLs = append(d.change.ACLs, c.ACLs...)
 }
 
 func (d *Draft) editCluster(edit func(*Cluster)) {

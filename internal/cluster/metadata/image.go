@@ -13,6 +13,7 @@ import (
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/replication/peer"
@@ -131,12 +132,14 @@ type Image struct {
 	shards     map[replication.ShardID]*Shard
 	topics     *iradix.Tree[*Topic]
 	topicsByID *iradix.Tree[*Topic]
+	acls       *acl.Set
 }
 
 func emptyImage() *Image {
 	return &Image{
 		brokers: map[int32]*Broker{}, shards: map[replication.ShardID]*Shard{},
 		topics: iradix.New[*Topic](), topicsByID: iradix.New[*Topic](),
+		acls: acl.NewSet(),
 	}
 }
 

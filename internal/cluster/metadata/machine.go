@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/storage"
 )
@@ -27,6 +28,7 @@ type change struct {
 	Brokers map[int32]*Broker              `json:"brokers,omitempty"`
 	Shards  map[replication.ShardID]*Shard `json:"shards,omitempty"`
 	Topics  map[string]*Topic              `json:"topics,omitempty"`
+	ACLs    []acl.Edit                     `json:"acls,omitempty"`
 }
 
 func (im *Image) with(c change) *Image {
@@ -35,6 +37,7 @@ func (im *Image) with(c change) *Image {
 		next.Cluster = *c.Cluster
 	}
 	next.brokers, next.shards = overlay(im.brokers, c.Brokers), overlay(im.shards, c.Shards)
+	next.acls = im.acls.With(c.ACLs)
 	for name, topic := range c.Topics {
 		if old := next.Topic(name); old != nil {
 			next.topics, _, _ = next.topics.Delete([]byte(name))
@@ -115,6 +118,7 @@ func (m *Machine) Apply(_ uint64, entry []byte) (any, error) {
 	noteRows(m, "broker", c.Brokers, func(one map[int32]*Broker) *change { return &change{Brokers: one} })
 	noteRows(m, "shard", c.Shards, func(one map[replication.ShardID]*Shard) *change { return &change{Shards: one} })
 	noteRows(m, "topic", c.Topics, func(one map[string]*Topic) *change { return &change{Topics: one} })
+	m.noteACLRows(c.ACLs)
 	m.image.Store(m.Image().with(c))
 	m.onChange()
 	return nil, nil

@@ -1,0 +1,123 @@
+package acl
+
+import (
+	"encoding/binary"
+	"iter"
+	"net/netip"
+	"slices"
+
+	iradix "github.com/hashicorp/go-immutable-radix/v2"
+)
+
+// keyRoom is enough for the keys of most look-ups, which then allocate nothing.
+const keyRoom = 384
+
+// Set is a set of valid ACLs. It never changes, and shares most of itself with the sets made from it.
+//
+// Both trees are keyed by principal, resource type, pattern and name, in that order. So a look-up
+// costs the length of its key however many ACLs there are, and the prefixes of a name lie on its path.
+type Set struct {
+	rules *iradix.Tree[[]rule]
+	// counts holds how many ACLs each resource pattern has, under the empty principal.
+	counts *iradix.Tree[int]
+	size   int
+}
+
+// A rule is a binding with its host parsed.
+type rule struct {
+	Binding
+	addresses netip.Prefix
+}
+
+// Edit adds an ACL to a set, or removes it.
+type Edit struct {
+	Binding
+	Remove bool `json:"remove,omitempty"`
+}
+
+// NewSet returns the empty set.
+func NewSet() *Set { return &Set{rules: iradix.New[[]rule](), counts: iradix.New[int]()} }
+
+func appendKey(key []byte, principal string, resource Resource, pattern Pattern) []byte {
+	key = append(appendPrincipal(key, principal), byte(resource.Type), byte(pattern))
+	return append(key, resource.Name...)
+}
+
+func appendPrincipal(key []byte, principal string) []byte {
+	return append(binary.AppendUvarint(key, uint64(len(principal))), principal...)
+}
+
+// Len is the number of ACLs.
+func (s *Set) Len() int { return s.size }
+
+// Has reports whether the set holds exactly this ACL.
+func (s *Set) Has(b Binding) bool {
+	rules, _ := s.rules.Get(appendKey(nil, b.Principal, b.Resource, b.Pattern))
+	return indexOf(rules, b) >= 0
+}
+
+func indexOf(rules []rule, b Binding) int {
+	return slices.IndexFunc(rules, func(r rule) bool { return r.Binding == b })
+}
+
+// With returns the set after edits. Adding what is there, or removing what is not, does nothing.
+func (s *Set) With(edits []Edit) *Set {
+	if len(edits) == 0 {
+		return s
+	}
+	rules, counts, size := s.rules.Txn(), s.counts.Txn(), s.size
+	for _, edit := range edits {
+		key := appendKey(nil, edit.Principal, edit.Resource, edit.Pattern)
+		list, _ := rules.Get(key)
+		growth := 1
+		switch at := indexOf(list, edit.Binding); {
+		case (at >= 0) != edit.Remove:
+			continue
+		case edit.Remove:
+			list, growth = slices.Concat(list[:at], list[at+1:]), -1
+		default:
+			list = append(slices.Clip(list), rule{edit.Binding, addresses(edit.Host)})
+		}
+		put(rules, key, list, len(list) > 0)
+		key = appendKey(nil, "", edit.Resource, edit.Pattern)
+		count, _ := counts.Get(key)
+		put(counts, key, count+growth, count+growth > 0)
+		size += growth
+	}
+	return &Set{rules.Commit(), counts.Commit(), size}
+}
+
+func put[V any](tree *iradix.Txn[V], key []byte, value V, wanted bool) {
+	if wanted {
+		tree.Insert(key, value)
+	} else {
+		tree.Delete(key)
+	}
+}
+
+// Select yields the ACLs that a filter selects.
+func (s *Set) Select(filter Filter) iter.Seq[Binding] {
+	var start []byte
+	if filter.Principal != nil {
+		start = appendPrincipal(nil, *filter.Principal)
+	}
+	return func(yield func(Binding) bool) {
+		s.rules.Root().WalkPrefix(start, func(_ []byte, rules []rule) (stop bool) {
+			return slices.ContainsFunc(rules, func(r rule) bool { return filter.Selects(r.Binding) && !yield(r.Binding) })
+		})
+	}
+}
+
+// visit calls found with what a tree holds for a principal under each pattern that matches a resource.
+func visit[V any](tree *iradix.Tree[V], principal string, resource Resource, found func(V)) {
+	var room [keyRoom]byte
+	for _, name := range [...]string{resource.Name, Wildcard} {
+		if value, has := tree.Get(appendKey(room[:0], principal, Resource{resource.Type, name}, Literal)); has {
+			found(value)
+		}
+	}
+	tree.Root().WalkPath(appendKey(room[:0], principal, resource, Prefixed), func(_ []byte, value V) (stop bool) {
+		found(value)
+		return false
+	})
+}
