@@ -249,11 +249,11 @@ func (g *classicGroup) summary() (groupType, state, protocolType string) {
 
 func (g *classicGroup) isEmpty() bool { return g.state == stateEmpty }
 
-func (g *classicGroup) admitCommit(memberID string, instanceID *string, generation int32) *kerr.Error {
-	if generation < 0 && g.isEmpty() {
+func (g *classicGroup) admitCommit(claim commitClaim) *kerr.Error {
+	if claim.generation < 0 && g.isEmpty() {
 		return nil // an admin tool, or a consumer that assigns its own partitions
 	}
-	m, err := g.identifyIn(generation, memberID, instanceID)
+	m, err := g.identifyIn(claim.generation, claim.memberID, claim.instanceID)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ package group
 
 import (
 	"io"
+	"iter"
 	"log/slog"
 	"math"
 	"time"
@@ -56,6 +57,19 @@ type Topic struct {
 type Topics interface {
 	ByName(name string) (Topic, bool)
 	ByID(id [16]byte) (Topic, bool)
+	// All yields every topic, in the order of their names.
+	All() iter.Seq[Topic]
+}
+
+// commitClaim is who a commit says it comes from, and what it is for.
+type commitClaim struct {
+	memberID   string
+	instanceID *string
+	generation int32 // the member's epoch, in a consumer group
+	// version is that of OffsetCommit, or of TxnOffsetCommit if transactional is set.
+	version       int16
+	transactional bool
+	partitions    []topicPartition
 }
 
 // group is what offsets and the admin requests need from a group of any type.
@@ -64,7 +78,7 @@ type group interface {
 	summary() (groupType, state, protocolType string)
 	isEmpty() bool
 	// admitCommit decides whether this client may commit offsets now.
-	admitCommit(memberID string, instanceID *string, generation int32) *kerr.Error
+	admitCommit(claim commitClaim) *kerr.Error
 	admitOffsetDelete() *kerr.Error
 	subscribesTo(topic string) bool
 	// retainedSinceMs gives the time from which the retention of an offset counts, or false
@@ -86,6 +100,8 @@ type Coordinator struct {
 	groups  map[string]group
 	offsets offsetStore
 	topics  Topics
+	// topicsView rises with each SetTopics, so that a group can tell when to look at them again.
+	topicsView uint64
 
 	now         time.Time // of the call in progress
 	timers      timerQueue

@@ -44,7 +44,7 @@ func (c *Coordinator) CommitOffsets(now time.Time, req *kmsg.OffsetCommitRequest
 	if len(writes) == 0 {
 		return resp
 	}
-	err := c.admitCommit(req)
+	err := c.admitCommit(req, writes)
 	if err == nil {
 		err = c.writeOffsets(req, writes)
 	}
@@ -85,10 +85,14 @@ func (c *Coordinator) findTopic(version int16, name string, id [16]byte) (Topic,
 
 func (t Topic) has(partition int32) bool { return partition >= 0 && partition < t.Partitions }
 
-func (c *Coordinator) admitCommit(req *kmsg.OffsetCommitRequest) *kerr.Error {
+func (c *Coordinator) admitCommit(req *kmsg.OffsetCommitRequest, writes []offsetWrite) *kerr.Error {
 	switch g := c.groups[req.Group]; {
 	case g != nil:
-		return g.admitCommit(req.MemberID, req.InstanceID, req.Generation)
+		claim := commitClaim{memberID: req.MemberID, instanceID: req.InstanceID, generation: req.Generation, version: req.Version}
+		for _, w := range writes {
+			claim.partitions = append(claim.partitions, topicPartition{w.topic.ID, w.partition.Partition})
+		}
+		return g.admitCommit(claim)
 	case len(req.Group) > maxStringBytes:
 		return kerr.InvalidGroupID
 	case req.Generation < 0:

@@ -43,6 +43,7 @@ func (c *Coordinator) DeleteOffsets(now time.Time, req *kmsg.OffsetDeleteRequest
 // gone. A topic that was deleted and created again is told apart by its id.
 func (c *Coordinator) SetTopics(now time.Time, topics Topics) {
 	c.now, c.topics = now, topics
+	c.topicsView++
 	var changed []string
 	for name, readers := range c.offsets.byTopic {
 		if topic, found := topics.ByName(name); !found || topic.ID != readers.checkedID {

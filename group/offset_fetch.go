@@ -11,12 +11,12 @@ func (c *Coordinator) FetchOffsets(version int16, req kmsg.OffsetFetchRequestGro
 	if asked == nil {
 		asked = c.committedPartitions(req.Group)
 	}
-	type topicPartition struct {
+	type namedPartition struct {
 		topic     string
 		partition int32
 	}
 	// Each offset is sent once, or a small request could ask for a huge reply.
-	sent := map[topicPartition]bool{}
+	sent := map[namedPartition]bool{}
 
 	resp := kmsg.OffsetFetchResponseGroup{Group: req.Group}
 	for _, t := range asked {
@@ -27,7 +27,7 @@ func (c *Coordinator) FetchOffsets(version int16, req kmsg.OffsetFetchRequestGro
 			answer.Topic, errorCode = topic.Name, code(err)
 		}
 		for _, partition := range t.Partitions {
-			key := topicPartition{answer.Topic, partition}
+			key := namedPartition{answer.Topic, partition}
 			if sent[key] {
 				continue
 			}

@@ -2,6 +2,7 @@ package group
 
 import (
 	"fmt"
+	"iter"
 	"log/slog"
 	"maps"
 	"math"
@@ -49,6 +50,10 @@ func (s topicSet) ByID(id [16]byte) (Topic, bool) {
 		}
 	}
 	return Topic{}, false
+}
+
+func (s topicSet) All() iter.Seq[Topic] {
+	return slices.Values(slices.SortedFunc(maps.Values(s), func(a, b Topic) int { return strings.Compare(a.Name, b.Name) }))
 }
 
 // story drives a coordinator as its caller must, and keeps a transcript of replies and records.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"iter"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -106,6 +107,16 @@ type groupTopics struct{ image *metadata.Image }
 func (t groupTopics) ByName(name string) (group.Topic, bool) { return groupTopic(t.image.Topic(name)) }
 
 func (t groupTopics) ByID(id [16]byte) (group.Topic, bool) { return groupTopic(t.image.TopicByID(id)) }
+
+func (t groupTopics) All() iter.Seq[group.Topic] {
+	return func(yield func(group.Topic) bool) {
+		for topic := range t.image.Topics() {
+			if converted, _ := groupTopic(topic); !yield(converted) {
+				return
+			}
+		}
+	}
+}
 
 func groupTopic(topic *metadata.Topic) (group.Topic, bool) {
 	if topic == nil {
