@@ -27,7 +27,7 @@ func (s *Server) apiVersions(_ context.Context, _ caller, request *kmsg.ApiVersi
 	for _, key := range slices.Sorted(maps.Keys(s.apis)) {
 		response.ApiKeys = append(response.ApiKeys, s.apis[key].advertised())
 	}
-	s.describeFeatures(response)
+	s.describeFeatures(response, request.Version)
 	return response
 }
 

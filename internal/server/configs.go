@@ -20,7 +20,7 @@ func (s *Server) configAPIs() []api {
 	return []api{handle(1, 4, s.describeConfigs), handle(0, 2, s.alterConfigs), handle(0, 1, s.incrementalAlterConfigs)}
 }
 
-// A configResource is a topic, a broker, or with no name, all brokers.
+// A configResource is a topic, a group, a broker, or with no name, all brokers.
 type configResource struct {
 	kind kmsg.ConfigResourceType
 	name string
@@ -29,7 +29,7 @@ type configResource struct {
 // configuredBroker returns this broker's id or AllBrokers. As in Kafka, a broker answers only for itself.
 func (s *Server) configuredBroker(resource configResource) (int32, error) {
 	if resource.kind != kmsg.ConfigResourceTypeBroker {
-		return 0, protocol.Errorf(kerr.InvalidRequest, "only topics and brokers have configs here, not resources of type %d", resource.kind)
+		return 0, protocol.Errorf(kerr.InvalidRequest, "only topics, groups and brokers have configs here, not resources of type %d", resource.kind)
 	}
 	if resource.name == "" {
 		return metadata.AllBrokers, nil
@@ -78,6 +78,9 @@ func (s *Server) configsOf(resource configResource) ([]settings.Entry, error) {
 			return nil, err
 		}
 		return s.member.Settings().DescribeTopic(topic.Configs), nil
+	}
+	if resource.kind == kmsg.ConfigResourceTypeGroupConfig {
+		return s.configsOfGroup(resource.name)
 	}
 	switch id, err := s.configuredBroker(resource); {
 	case err != nil:

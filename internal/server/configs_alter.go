@@ -65,6 +65,9 @@ func (s *Server) alterAll(ctx context.Context, asked []alteration, validateOnly 
 		if asked[i].kind == kmsg.ConfigResourceTypeTopic {
 			return s.alterTopic(draft, asked[i])
 		}
+		if asked[i].kind == kmsg.ConfigResourceTypeGroupConfig {
+			return s.alterGroup(draft, asked[i])
+		}
 		return s.alterBroker(draft, asked[i])
 	})
 	results := make([]kmsg.IncrementalAlterConfigsResponseResource, len(asked))

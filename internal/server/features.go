@@ -10,6 +10,25 @@ import (
 	"github.com/sillage-io/sillage/protocol"
 )
 
+// A feature is one of Kafka's feature levels. It is at its highest level until an operator lowers it.
+type feature struct {
+	name            string
+	lowest, highest int16
+}
+
+// features lists every feature but the cluster's own version, by name. Clients choose their protocols by it.
+var features = []feature{
+	// Nothing here depends on it. Consoles read Kafka's release from it, and 33 is 4.4's.
+	{"metadata.version", 33, 33},
+}
+
+func (f feature) level(image *metadata.Image) int16 {
+	if level, set := image.Features[f.name]; set {
+		return level
+	}
+	return f.highest
+}
+
 // The kinds of change that UpdateFeatures can ask for.
 const (
 	featureUpgrade         = 1
@@ -21,10 +40,23 @@ func (s *Server) featureAPIs() []api {
 	return []api{handle(0, 2, s.updateFeatures)}
 }
 
-func (s *Server) describeFeatures(response *kmsg.ApiVersionsResponse) {
+func (s *Server) describeFeatures(response *kmsg.ApiVersionsResponse, requestVersion int16) {
+	describe := func(f feature, level int16) {
+		// Clients that ask before version 4 fail on a range that starts at 0.
+		if f.lowest > 0 || requestVersion >= 4 {
+			response.SupportedFeatures = append(response.SupportedFeatures,
+				kmsg.ApiVersionsResponseSupportedFeature{Name: f.name, MinVersion: f.lowest, MaxVersion: f.highest})
+		}
+		if level > 0 {
+			response.FinalizedFeatures = append(response.FinalizedFeatures,
+				kmsg.ApiVersionsResponseFinalizedFeature{Name: f.name, MinVersionLevel: level, MaxVersionLevel: level})
+		}
+	}
 	image := s.member.Image()
-	response.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: metadata.VersionFeature, MinVersion: 1, MaxVersion: s.member.MaxVersion()}}
-	response.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: metadata.VersionFeature, MinVersionLevel: image.Version, MaxVersionLevel: image.Version}}
+	for _, f := range features {
+		describe(f, f.level(image))
+	}
+	describe(feature{metadata.VersionFeature, 1, s.member.MaxVersion()}, image.Version)
 	response.FinalizedFeaturesEpoch = int64(image.Revision)
 }
 
@@ -54,13 +86,33 @@ func updateFeature(draft *metadata.Draft, update kmsg.UpdateFeaturesRequestFeatu
 			kind = featureSafeDowngrade
 		}
 	}
-	switch {
-	case update.Feature != metadata.VersionFeature:
-		return protocol.Errorf(kerr.InvalidUpdateVersion, "there is no feature %.100q; the only one is %s", update.Feature, metadata.VersionFeature)
-	case kind < featureUpgrade || kind > featureUnsafeDowngrade:
+	if kind < featureUpgrade || kind > featureUnsafeDowngrade {
 		return protocol.Errorf(kerr.InvalidUpdateVersion, "unknown upgrade type %d", kind)
-	case kind != featureUpgrade && update.MaxVersionLevel > draft.Image().Version:
-		return protocol.Errorf(kerr.InvalidUpdateVersion, "a downgrade cannot raise the version from %d to %d", draft.Image().Version, update.MaxVersionLevel)
 	}
-	return draft.SetVersion(update.MaxVersionLevel)
+	if update.Feature == metadata.VersionFeature {
+		if kind != featureUpgrade && update.MaxVersionLevel > draft.Image().Version {
+			return protocol.Errorf(kerr.InvalidUpdateVersion, "a downgrade cannot raise the version from %d to %d", draft.Image().Version, update.MaxVersionLevel)
+		}
+		return draft.SetVersion(update.MaxVersionLevel)
+	}
+	for _, f := range features {
+		if f.name == update.Feature {
+			return f.set(draft, update.MaxVersionLevel, kind != featureUpgrade)
+		}
+	}
+	return protocol.Errorf(kerr.InvalidUpdateVersion, "there is no feature %.100q", update.Feature)
+}
+
+func (f feature) set(draft *metadata.Draft, level int16, downgrade bool) error {
+	switch current := f.level(draft.Image()); {
+	case level < f.lowest || level > f.highest:
+		return protocol.Errorf(kerr.InvalidUpdateVersion, "%s has the levels from %d to %d, not %d", f.name, f.lowest, f.highest, level)
+	case level < current && !downgrade:
+		return protocol.Errorf(kerr.InvalidUpdateVersion, "an upgrade cannot lower %s from %d to %d", f.name, current, level)
+	case level > current && downgrade:
+		return protocol.Errorf(kerr.InvalidUpdateVersion, "a downgrade cannot raise %s from %d to %d", f.name, current, level)
+	case level != current:
+		draft.SetFeature(f.name, level)
+	}
+	return nil
 }

@@ -32,6 +32,8 @@ type Broker struct {
 	ProducerIDExpiration              time.Duration
 	ProducerIDExpirationCheckInterval time.Duration
 
+	GroupProtocols
+
 	GroupInitialRebalanceDelay    time.Duration
 	GroupMinSessionTimeout        time.Duration
 	GroupMaxSessionTimeout        time.Duration
@@ -46,6 +48,7 @@ type Broker struct {
 
 	static, clusterDefault, perBroker Values
 	topicDefaults                     Topic
+	groupDefaults                     Group
 }
 
 // typedSetting is a broker setting with a field in Broker.
@@ -152,6 +155,7 @@ func Resolve(static, clusterDefault, perBroker Values) *Broker {
 	if _, set := b.lookup(&brokerSettings["offsets.topic.replication.factor"].definition); !set {
 		b.OffsetsTopicReplicationFactor = 0
 	}
+	b.resolveGroups()
 	for i := range topicConfigs {
 		config := &topicConfigs[i]
 		if v := b.topicDefault(config); config.apply != nil && v != noDefault {

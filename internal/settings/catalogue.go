@@ -53,6 +53,9 @@ var brokerSettings = func() map[string]*brokerSetting {
 	for _, setting := range nodeSettings {
 		all[setting.name] = &brokerSetting{definition: setting}
 	}
+	for _, setting := range groupBrokerSettings() {
+		all[setting.name] = setting
+	}
 	for i := range topicConfigs {
 		config := &topicConfigs[i]
 		for rank, synonym := range config.synonyms() {

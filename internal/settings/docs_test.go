@@ -14,16 +14,18 @@ func TestDocsMatchTheCatalogue(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, table := range []string{brokerTable(), topicTable(), noEffectTable()} {
+	for _, table := range []string{brokerTable(), topicTable(), noEffectTable(), groupTable(), settingTable(groupProtocolSettings)} {
 		if !strings.Contains(string(page)+"\n", "\n\n"+table+"\n") {
 			t.Errorf("docs/configuration.md needs this table:\n\n%s", table)
 		}
 	}
 }
 
-func brokerTable() string {
+func brokerTable() string { return settingTable(typedSettings) }
+
+func settingTable(settings []typedSetting) string {
 	table := "| Setting | Default | Meaning |\n|---|---|---|\n"
-	for _, setting := range typedSettings {
+	for _, setting := range settings {
 		table += fmt.Sprintf("| `%s` | %s | %s |\n", setting.name, documentedDefault(setting.definition), setting.doc)
 	}
 	return table
@@ -38,6 +40,20 @@ func topicTable() string {
 		}
 		if config.apply != nil {
 			table += fmt.Sprintf("| `%s` | %s | %s | %s |\n", config.name, documentedDefault(config.definition), strings.Join(synonyms, ", "), config.doc)
+		}
+	}
+	return table
+}
+
+func groupTable() string {
+	table := "| Config | Default | Bounds | Meaning |\n|---|---|---|---|\n"
+	for _, config := range groupConfigs {
+		bounds := ""
+		if config.bounds != nil {
+			bounds = config.bounds.least + " to " + config.bounds.most
+		}
+		if config.apply != nil {
+			table += fmt.Sprintf("| `%s` | %s | %s | %s |\n", config.name, config.fallback, bounds, config.doc)
 		}
 	}
 	return table

@@ -74,7 +74,7 @@ func (b *Broker) Validate() error {
 	if b.GroupMinSessionTimeout > b.GroupMaxSessionTimeout {
 		return errors.New("group.min.session.timeout.ms must not exceed group.max.session.timeout.ms")
 	}
-	return nil
+	return b.validateGroupDefaults()
 }
 
 // ValidateDynamic checks the settings that a client gives a running broker or

@@ -40,6 +40,7 @@ func NewDraft(base *Image, conditions Conditions) *Draft {
 		image: base, conditions: conditions, id: rand.Uint64(), copied: map[*Topic]bool{},
 		change: change{Base: base.Revision, Brokers: map[int32]*Broker{}, Shards: map[replication.ShardID]*Shard{}, Topics: map[string]*Topic{}},
 	}
+	d.change.GroupConfigs = map[string]*settings.Values{}
 	d.editCluster(func(c *Cluster) {
 		c.Revision++
 		kept := c.RecentChanges[max(len(c.RecentChanges)-rememberedChanges+1, 0):]
@@ -69,6 +70,7 @@ func (d *Draft) set(c change) {
 		d.change.Cluster = c.Cluster
 	}
 	maps.Copy(d.change.Brokers, c.Brokers)
+	maps.Copy(d.change.GroupConfigs, c.GroupConfigs)
 	maps.Copy(d.change.Shards, c.Shards)
 	maps.Copy(d.change.Topics, c.Topics)
 	d.change.ACLs = append(d.change.ACLs, c.ACLs...)
@@ -92,6 +94,16 @@ func (d *Draft) SetBrokerConfigs(broker int32, configs settings.Values) {
 		maps.Copy(all, c.BrokerConfigs)
 		all[broker] = maps.Clone(configs)
 		c.BrokerConfigs = all
+	})
+}
+
+// SetFeature sets the level of one of Kafka's features.
+func (d *Draft) SetFeature(name string, level int16) {
+	d.editCluster(func(c *Cluster) {
+		all := map[string]int16{}
+		maps.Copy(all, c.Features)
+		all[name] = level
+		c.Features = all
 	})
 }
 

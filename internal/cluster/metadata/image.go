@@ -31,6 +31,8 @@ type Cluster struct {
 	LastShard      replication.ShardID       `json:"lastShard"`
 	NextProducerID int64                     `json:"nextProducerId"`
 	BrokerConfigs  map[int32]settings.Values `json:"brokerConfigs,omitempty"`
+	// Features holds the levels of Kafka's features that an operator has changed.
+	Features map[string]int16 `json:"features,omitempty"`
 	// Retired lists the brokers that were last removed.
 	Retired []peer.Identity `json:"retired,omitempty"`
 	// RebalanceDue says that a broker has joined since the partitions were placed.
@@ -133,13 +135,16 @@ type Image struct {
 	topics     *iradix.Tree[*Topic]
 	topicsByID *iradix.Tree[*Topic]
 	acls       *acl.Set
+
+	groupConfigs *iradix.Tree[settings.Values]
 }
 
 func emptyImage() *Image {
 	return &Image{
 		brokers: map[int32]*Broker{}, shards: map[replication.ShardID]*Shard{},
 		topics: iradix.New[*Topic](), topicsByID: iradix.New[*Topic](),
-		acls: acl.NewSet(),
+		acls:         acl.NewSet(),
+		groupConfigs: iradix.New[settings.Values](),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sillage-io/sillage/internal/auth/acl"
+	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/storage"
 )
@@ -29,6 +30,8 @@ type change struct {
 	Shards  map[replication.ShardID]*Shard `json:"shards,omitempty"`
 	Topics  map[string]*Topic              `json:"topics,omitempty"`
 	ACLs    []acl.Edit                     `json:"acls,omitempty"`
+
+	GroupConfigs map[string]*settings.Values `json:"groupConfigs,omitempty"`
 }
 
 func (im *Image) with(c change) *Image {
@@ -38,6 +41,7 @@ func (im *Image) with(c change) *Image {
 	}
 	next.brokers, next.shards = overlay(im.brokers, c.Brokers), overlay(im.shards, c.Shards)
 	next.acls = im.acls.With(c.ACLs)
+	next.setGroupConfigs(c.GroupConfigs)
 	for name, topic := range c.Topics {
 		if old := next.Topic(name); old != nil {
 			next.topics, _, _ = next.topics.Delete([]byte(name))
@@ -116,6 +120,7 @@ func (m *Machine) Apply(_ uint64, entry []byte) (any, error) {
 	}
 	m.changed["cluster"] = &change{Cluster: c.Cluster}
 	noteRows(m, "broker", c.Brokers, func(one map[int32]*Broker) *change { return &change{Brokers: one} })
+	noteRows(m, "groupConfigs", c.GroupConfigs, func(one map[string]*settings.Values) *change { return &change{GroupConfigs: one} })
 	noteRows(m, "shard", c.Shards, func(one map[replication.ShardID]*Shard) *change { return &change{Shards: one} })
 	noteRows(m, "topic", c.Topics, func(one map[string]*Topic) *change { return &change{Topics: one} })
 	m.noteACLRows(c.ACLs)
