@@ -29,6 +29,7 @@ func (s *Server) families() [][]api {
 		s.groupMembershipAPIs(),
 		s.groupOffsetAPIs(),
 		s.groupAdminAPIs(),
+		s.aclAPIs(),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/protocol"
@@ -26,6 +27,18 @@ type configResource struct {
 	name string
 }
 
+// guarded returns the resource whose ACLs apply to these configs.
+func (r configResource) guarded() acl.Resource {
+	switch r.kind {
+	case kmsg.ConfigResourceTypeTopic:
+		return acl.Topic(r.name)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		return acl.Group(r.name)
+	default:
+		return acl.Cluster()
+	}
+}
+
 // configuredBroker returns this broker's id or AllBrokers. As in Kafka, a broker answers only for itself.
 func (s *Server) configuredBroker(resource configResource) (int32, error) {
 	if resource.kind != kmsg.ConfigResourceTypeBroker {
@@ -42,7 +55,7 @@ func (s *Server) configuredBroker(resource configResource) (int32, error) {
 
 func invalidConfig(err error) error { return protocol.Errorf(kerr.InvalidConfig, "%v", err) }
 
-func (s *Server) describeConfigs(_ context.Context, _ caller, request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+func (s *Server) describeConfigs(_ context.Context, from caller, request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	response := kmsg.NewPtrDescribeConfigsResponse()
 	seen := map[configResource]bool{}
 	for i, asked := range request.Resources {
@@ -51,7 +64,7 @@ func (s *Server) describeConfigs(_ context.Context, _ caller, request *kmsg.Desc
 		var err error
 		if repeats := i - len(seen); seen[resource] && repeats >= maxRepeatedDescriptions {
 			err = protocol.Errorf(kerr.InvalidRequest, "the request repeats resources more than %d times", maxRepeatedDescriptions)
-		} else {
+		} else if err = s.authorize(from, acl.DescribeConfigs, resource.guarded()); err == nil {
 			entries, err = s.configsOf(resource)
 		}
 		seen[resource] = true

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/protocol"
@@ -28,7 +30,7 @@ type alteration struct {
 	changes  []configChange
 }
 
-func (s *Server) alterConfigs(ctx context.Context, _ caller, request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+func (s *Server) alterConfigs(ctx context.Context, from caller, request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
 	asked := make([]alteration, len(request.Resources))
 	for i, resource := range request.Resources {
 		asked[i] = alteration{configResource: configResource{resource.ResourceType, resource.ResourceName}, replaces: true}
@@ -37,29 +39,30 @@ func (s *Server) alterConfigs(ctx context.Context, _ caller, request *kmsg.Alter
 		}
 	}
 	response := kmsg.NewPtrAlterConfigsResponse()
-	for _, result := range s.alterAll(ctx, asked, request.ValidateOnly) {
+	for _, result := range s.alterAll(ctx, from, asked, request.ValidateOnly) {
 		response.Resources = append(response.Resources, kmsg.AlterConfigsResponseResource(result))
 	}
 	return response
 }
 
-func (s *Server) incrementalAlterConfigs(ctx context.Context, _ caller, request *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
+func (s *Server) incrementalAlterConfigs(ctx context.Context, from caller, request *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
 	asked := make([]alteration, len(request.Resources))
 	for i, resource := range request.Resources {
 		asked[i] = alteration{configResource: configResource{resource.ResourceType, resource.ResourceName}, changes: resource.Configs}
 	}
 	response := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	response.Resources = s.alterAll(ctx, asked, request.ValidateOnly)
+	response.Resources = s.alterAll(ctx, from, asked, request.ValidateOnly)
 	return response
 }
 
-func (s *Server) alterAll(ctx context.Context, asked []alteration, validateOnly bool) []kmsg.IncrementalAlterConfigsResponseResource {
+func (s *Server) alterAll(ctx context.Context, from caller, asked []alteration, validateOnly bool) []kmsg.IncrementalAlterConfigsResponseResource {
 	_, repeated := distinct(asked, func(a alteration) configResource { return a.configResource })
+	denied := denials(asked, func(a alteration) error { return s.authorize(from, acl.AlterConfigs, a.guarded()) })
 	outcomes := s.editEach(ctx, alterTimeoutMillis, validateOnly, len(asked), func(draft *metadata.Draft, i int) error {
 		if repeated[asked[i].configResource] {
 			return protocol.Errorf(kerr.InvalidRequest, "the request names the resource more than once")
 		}
-		if err := asked[i].checkForm(); err != nil {
+		if err := cmp.Or(denied[i], asked[i].checkForm()); err != nil {
 			return err
 		}
 		if asked[i].kind == kmsg.ConfigResourceTypeTopic {

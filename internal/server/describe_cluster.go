@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -41,12 +42,23 @@ func (s *Server) describeCluster(_ context.Context, from caller, request *kmsg.D
 		}
 	}
 	if request.IncludeClusterAuthorizedOperations {
-		response.ClusterAuthorizedOperations = allClusterOperations
+		response.ClusterAuthorizedOperations = s.clusterOperations(from)
 	}
 	return response
 }
 
-func (s *Server) describeLogDirs(_ context.Context, _ caller, request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+// clusterOperations tells nothing to a caller that may not describe the cluster.
+func (s *Server) clusterOperations(from caller) int32 {
+	if !s.permits(from, acl.Describe, acl.Cluster()) {
+		return 0
+	}
+	return s.authorizedOperations(from, acl.Cluster())
+}
+
+func (s *Server) describeLogDirs(_ context.Context, from caller, request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	if err := s.authorize(from, acl.Describe, acl.Cluster()); err != nil {
+		return &kmsg.DescribeLogDirsResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
 	folder := s.member.Folder()
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = folder.Path

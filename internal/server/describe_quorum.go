@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
@@ -24,7 +25,10 @@ func (s *Server) quorumAPIs() []api {
 	return []api{handle(0, 2, s.describeQuorum)}
 }
 
-func (s *Server) describeQuorum(ctx context.Context, _ caller, request *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
+func (s *Server) describeQuorum(ctx context.Context, from caller, request *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
+	if err := s.authorize(from, acl.Describe, acl.Cluster()); err != nil {
+		return &kmsg.DescribeQuorumResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+	}
 	response := kmsg.NewPtrDescribeQuorumResponse()
 	if !asksForTheMetadata(request) {
 		for _, topic := range request.Topics {

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
@@ -27,7 +28,13 @@ func (s *Server) electionAPIs() []api {
 
 // electLeaders judges every partition by one view. A shard's partitions change leader
 // together, and each that needed the election must be told that it was made.
-func (s *Server) electLeaders(ctx context.Context, _ caller, request *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+func (s *Server) electLeaders(ctx context.Context, from caller, request *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+	if err := s.authorize(from, acl.Alter, acl.Cluster()); err != nil {
+		return refuseElections(request, err)
+	}
+	if kind := request.ElectionType; kind != preferredElection && kind != uncleanElection {
+		return refuseElections(request, protocol.Errorf(kerr.InvalidRequest, "unknown election type %d", kind))
+	}
 	view := s.member.View()
 	asked := request.Topics
 	if asked == nil {
@@ -43,9 +50,6 @@ func (s *Server) electLeaders(ctx context.Context, _ caller, request *kmsg.Elect
 	}
 
 	response := kmsg.NewPtrElectLeadersResponse()
-	if response.ErrorCode = protocol.ErrorCode(checkElectionType(request.ElectionType)); response.ErrorCode != 0 {
-		asked = request.Topics
-	}
 	for _, topic := range asked {
 		answer := kmsg.ElectLeadersResponseTopic{Topic: topic.Topic}
 		for _, index := range topic.Partitions {
@@ -75,11 +79,18 @@ func everyPartition(view *cluster.View) (all []kmsg.ElectLeadersRequestTopic) {
 	return all
 }
 
-func checkElectionType(kind int8) error {
-	if kind != preferredElection && kind != uncleanElection {
-		return protocol.Errorf(kerr.InvalidRequest, "unknown election type %d", kind)
+func refuseElections(request *kmsg.ElectLeadersRequest, err error) *kmsg.ElectLeadersResponse {
+	response := &kmsg.ElectLeadersResponse{ErrorCode: protocol.ErrorCode(err)}
+	for _, topic := range request.Topics {
+		answer := kmsg.ElectLeadersResponseTopic{Topic: topic.Topic}
+		for _, index := range topic.Partitions {
+			answer.Partitions = append(answer.Partitions, kmsg.ElectLeadersResponseTopicPartition{
+				Partition: index, ErrorCode: response.ErrorCode, ErrorMessage: protocol.ErrorMessage(err),
+			})
+		}
+		response.Topics = append(response.Topics, answer)
 	}
-	return nil
+	return response
 }
 
 func shardsToElectIn(view *cluster.View, kind int8, asked []kmsg.ElectLeadersRequestTopic) []replication.ShardID {
@@ -96,9 +107,6 @@ func shardsToElectIn(view *cluster.View, kind int8, asked []kmsg.ElectLeadersReq
 
 // shardToElectIn returns a partition's shard, or why no election is made for it.
 func shardToElectIn(view *cluster.View, kind int8, name string, index int32) (replication.ShardID, error) {
-	if err := checkElectionType(kind); err != nil {
-		return 0, err
-	}
 	topic := view.Topic(name)
 	if topic == nil || index < 0 || int(index) >= len(topic.Partitions) {
 		return 0, kerr.UnknownTopicOrPartition

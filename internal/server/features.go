@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -61,7 +62,10 @@ func (s *Server) describeFeatures(response *kmsg.ApiVersionsResponse, requestVer
 }
 
 // updateFeatures applies every update or none, as Kafka 4 does.
-func (s *Server) updateFeatures(ctx context.Context, _ caller, request *kmsg.UpdateFeaturesRequest) *kmsg.UpdateFeaturesResponse {
+func (s *Server) updateFeatures(ctx context.Context, from caller, request *kmsg.UpdateFeaturesRequest) *kmsg.UpdateFeaturesResponse {
+	if err := s.authorize(from, acl.Alter, acl.Cluster()); err != nil {
+		return &kmsg.UpdateFeaturesResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+	}
 	err := s.edit(ctx, request.TimeoutMillis, request.ValidateOnly, func(draft *metadata.Draft) error {
 		for _, update := range request.FeatureUpdates {
 			if err := updateFeature(draft, update, request.Version); err != nil {

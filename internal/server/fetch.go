@@ -22,10 +22,10 @@ func (s *Server) fetchAPIs() []api {
 
 // A fetching is one Fetch request being answered.
 type fetching struct {
-	server   *Server
-	request  *kmsg.FetchRequest
-	session  *fetchSession
-	listener string
+	server  *Server
+	request *kmsg.FetchRequest
+	session *fetchSession
+	from    *caller
 	// view is made when first needed.
 	view *cluster.View
 	// reports are the partitions that the reply would hold now. Their files are pinned.
@@ -54,11 +54,12 @@ func (s *Server) fetch(c *connection, header protocol.RequestHeader, body []byte
 	if err != nil {
 		return err
 	}
-	session, err := s.fetchSessions.acquire(request, s.member.Settings().FetchSessionSlots)
+	session, err := s.fetchSessions.acquire(request, c.caller.principal, s.member.Settings().FetchSessionSlots)
 	if err != nil {
 		return c.out.send(header.CorrelationID, &kmsg.FetchResponse{Version: request.Version, ErrorCode: protocol.ErrorCode(err)})
 	}
-	f := fetching{server: s, request: request, session: session, listener: c.caller.listener}
+	s.recheckSession(session)
+	f := fetching{server: s, request: request, session: session, from: &c.caller}
 	defer f.unpin()
 	response := f.run(c)
 	return c.out.sendFetch(header.CorrelationID, response, f.reports)
@@ -145,6 +146,10 @@ func (f *fetching) read(ctx context.Context, target *fetchTarget, room int, atLe
 
 // open returns the target's replica, and watches it.
 func (f *fetching) open(ctx context.Context, target *fetchTarget) (cluster.Replica, error) {
+	if err := f.server.authorizeFetch(*f.from, f.request, target.ref.topic); err != nil {
+		target.watch(nil)
+		return cluster.Replica{}, err
+	}
 	for {
 		replica, err := f.server.replica(ctx, target.ref, target.believedEpoch, f.request.Version >= firstFetchFromFollowers)
 		if err != nil || replica.Partition == target.watched {
@@ -171,7 +176,7 @@ func (f *fetching) nearerReplica(leader cluster.Replica, target *fetchTarget) *m
 	var nearer *metadata.Broker
 	for _, id := range f.view.Partition(topic, target.ref.index).InSync {
 		broker := f.view.Broker(id)
-		if _, reachable := describeBroker(broker, f.listener); !reachable || broker.Rack != rack {
+		if _, reachable := describeBroker(broker, f.from.listener); !reachable || broker.Rack != rack {
 			continue
 		}
 		if id == member.ID() {
@@ -255,7 +260,7 @@ func (f *fetching) remember() {
 
 func (f *fetching) response() *kmsg.FetchResponse {
 	response := &kmsg.FetchResponse{Version: f.request.Version, SessionID: f.session.id}
-	hints := leaderHints{member: f.server.member, listener: f.listener}
+	hints := leaderHints{member: f.server.member, listener: f.from.listener}
 	answers := make([]kmsg.FetchResponseTopicPartition, len(f.reports))
 	topicStart := 0
 	for i := range f.reports {

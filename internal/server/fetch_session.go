@@ -29,6 +29,10 @@ type fetchSession struct {
 	nextEpoch    int32
 	usesTopicIDs bool
 	inUse        bool
+	// owner is the only principal that may resume or close the session.
+	owner string
+	// aclGeneration is that of the ACLs when every partition was last checked.
+	aclGeneration uint64
 	// counted is this session's share of fetchSessions.partitions.
 	counted int
 	expiry  *time.Timer
@@ -44,23 +48,23 @@ type fetchSessions struct {
 
 // acquire returns the request's session, updated by it, which must be released.
 // At most slots sessions are cached.
-func (c *fetchSessions) acquire(request *kmsg.FetchRequest, slots int) (*fetchSession, error) {
+func (c *fetchSessions) acquire(request *kmsg.FetchRequest, owner string, slots int) (*fetchSession, error) {
 	if isIncremental(request) {
-		session, err := c.resume(request)
+		session, err := c.resume(request, owner)
 		if err != nil {
 			return nil, err
 		}
 		session.update(request)
 		if len(session.partitions) == 0 {
-			c.remove(session.id)
+			c.remove(session.id, owner)
 			session.id = 0
 		}
 		return session, nil
 	}
 	if request.SessionID != 0 {
-		c.remove(request.SessionID)
+		c.remove(request.SessionID, owner)
 	}
-	session := &fetchSession{fetchSet: newFetchSet(), nextEpoch: 1, usesTopicIDs: usesTopicIDs(request), inUse: true}
+	session := &fetchSession{fetchSet: newFetchSet(), nextEpoch: 1, usesTopicIDs: usesTopicIDs(request), inUse: true, owner: owner}
 	session.update(request)
 	if request.SessionEpoch == openingSessionEpoch && len(session.partitions) > 0 {
 		c.add(session, slots)
@@ -76,12 +80,12 @@ func usesTopicIDs(request *kmsg.FetchRequest) bool {
 	return request.Version >= protocol.FirstVersionWithTopicIDs
 }
 
-func (c *fetchSessions) resume(request *kmsg.FetchRequest) (*fetchSession, error) {
+func (c *fetchSessions) resume(request *kmsg.FetchRequest, owner string) (*fetchSession, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	session := c.byID[request.SessionID]
 	switch {
-	case session == nil:
+	case session == nil || session.owner != owner:
 		return nil, kerr.FetchSessionIDNotFound
 	case session.inUse || session.nextEpoch != request.SessionEpoch:
 		return nil, kerr.InvalidFetchSessionEpoch
@@ -108,7 +112,7 @@ func (c *fetchSessions) add(session *fetchSession, slots int) {
 	}
 	c.byID[id], session.id = session, id
 	c.recount(session)
-	session.expiry = time.AfterFunc(fetchSessionIdleTime, func() { c.remove(id) })
+	session.expiry = time.AfterFunc(fetchSessionIdleTime, func() { c.remove(id, session.owner) })
 }
 
 func (c *fetchSessions) recount(session *fetchSession) {
@@ -134,13 +138,14 @@ func (c *fetchSessions) release(session *fetchSession) {
 }
 
 // remove drops a session. If it is in use, release closes it.
-func (c *fetchSessions) remove(id int32) {
+func (c *fetchSessions) remove(id int32, owner string) {
 	c.mu.Lock()
 	session := c.byID[id]
-	if session != nil {
+	found := session != nil && session.owner == owner
+	if found {
 		c.unlink(session)
 	}
-	idle := session != nil && !session.inUse
+	idle := found && !session.inUse
 	c.mu.Unlock()
 	if idle {
 		session.close()

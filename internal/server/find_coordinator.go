@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/group"
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/settings"
@@ -41,13 +44,17 @@ func (s *Server) findCoordinator(ctx context.Context, from caller, req *kmsg.Fin
 	if req.Version < batchedKeysVersion {
 		keys = []string{req.CoordinatorKey}
 	}
-	refusal := s.prepareCoordinators(ctx, req)
-	refusalMessage := protocol.ErrorMessage(refusal)
+	denied := denials(keys, func(key string) error { return s.authorizeCoordinatorKey(from, req.CoordinatorType, key) })
+	var unprepared error
+	if slices.Contains(denied, nil) {
+		unprepared = s.prepareCoordinators(ctx, req)
+	}
 	view := s.member.View()
 	found := make([]kmsg.FindCoordinatorResponseCoordinator, len(keys))
 	for i, key := range keys {
+		refusal := cmp.Or(denied[i], unprepared)
 		found[i] = kmsg.FindCoordinatorResponseCoordinator{
-			Key: key, NodeID: cluster.NoBroker, Port: -1, ErrorCode: protocol.ErrorCode(refusal), ErrorMessage: refusalMessage,
+			Key: key, NodeID: cluster.NoBroker, Port: -1, ErrorCode: protocol.ErrorCode(refusal), ErrorMessage: protocol.ErrorMessage(refusal),
 		}
 		if refusal != nil {
 			continue
@@ -65,6 +72,17 @@ func (s *Server) findCoordinator(ctx context.Context, from caller, req *kmsg.Fin
 	sole := found[0]
 	return &kmsg.FindCoordinatorResponse{
 		ErrorCode: sole.ErrorCode, ErrorMessage: sole.ErrorMessage, NodeID: sole.NodeID, Host: sole.Host, Port: sole.Port,
+	}
+}
+
+func (s *Server) authorizeCoordinatorKey(from caller, keyType int8, key string) error {
+	switch keyType {
+	case groupKeyType:
+		return s.authorize(from, acl.Describe, acl.Group(key))
+	case transactionKeyType:
+		return s.authorize(from, acl.Describe, acl.TransactionalID(key))
+	default:
+		return s.authorize(from, acl.ClusterAction, acl.Cluster())
 	}
 }
 

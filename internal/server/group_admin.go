@@ -3,18 +3,16 @@ package server
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/protocol"
 )
-
-// allGroupOperations is what anyone may do to a group while there are no ACLs.
-const allGroupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
-	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 
 func (s *Server) groupAdminAPIs() []api {
 	return []api{
@@ -25,7 +23,7 @@ func (s *Server) groupAdminAPIs() []api {
 }
 
 // listGroups lists the groups that this broker coordinates. Clients ask every broker.
-func (s *Server) listGroups(ctx context.Context, _ caller, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+func (s *Server) listGroups(ctx context.Context, from caller, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	resp := kmsg.NewPtrListGroupsResponse()
 	view := s.member.View()
 	topic := view.Topic(offsetsTopic)
@@ -50,15 +48,21 @@ func (s *Server) listGroups(ctx context.Context, _ caller, req *kmsg.ListGroupsR
 		}
 		resp.Groups = append(resp.Groups, listed...)
 	}
+	if !s.permits(from, acl.Describe, acl.Cluster()) {
+		resp.Groups = slices.DeleteFunc(resp.Groups, func(g kmsg.ListGroupsResponseGroup) bool {
+			return !s.permits(from, acl.Describe, acl.Group(g.Group))
+		})
+	}
 	return resp
 }
 
-func (s *Server) describeGroups(ctx context.Context, _ caller, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+func (s *Server) describeGroups(ctx context.Context, from caller, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	return &kmsg.DescribeGroupsResponse{Groups: groupBatch[kmsg.DescribeGroupsResponseGroup]{
+		from: from, needs: acl.Describe,
 		answer: func(m *groupMachine, _ time.Time, id string) kmsg.DescribeGroupsResponseGroup {
 			described := m.Describe(req.Version, id)
 			if req.IncludeAuthorizedOperations && described.ErrorCode == 0 {
-				described.AuthorizedOperations = allGroupOperations
+				described.AuthorizedOperations = s.authorizedOperations(from, acl.Group(id))
 			}
 			return described
 		},
@@ -70,8 +74,9 @@ func (s *Server) describeGroups(ctx context.Context, _ caller, req *kmsg.Describ
 	}.run(ctx, s, req.Groups)}
 }
 
-func (s *Server) deleteGroups(ctx context.Context, _ caller, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+func (s *Server) deleteGroups(ctx context.Context, from caller, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
 	return &kmsg.DeleteGroupsResponse{Groups: groupBatch[kmsg.DeleteGroupsResponseGroup]{
+		from: from, needs: acl.Delete,
 		answer: (*groupMachine).Delete,
 		refuse: func(id string, errorCode int16) kmsg.DeleteGroupsResponseGroup {
 			return kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: errorCode}
@@ -81,6 +86,9 @@ func (s *Server) deleteGroups(ctx context.Context, _ caller, req *kmsg.DeleteGro
 
 // groupBatch answers a request about many groups, with one visit to each of their partitions.
 type groupBatch[R any] struct {
+	// from needs that operation on each group.
+	from    caller
+	needs   acl.Operation
 	barrier bool
 	answer  func(m *groupMachine, now time.Time, groupID string) R
 	refuse  func(groupID string, errorCode int16) R
@@ -90,14 +98,19 @@ type groupBatch[R any] struct {
 func (b groupBatch[R]) run(ctx context.Context, s *Server, groupIDs []string) []R {
 	places := map[string]int{}
 	byPartition := map[int32][]string{}
+	var answers []R
 	for _, id := range groupIDs {
-		if _, repeated := places[id]; !repeated {
-			places[id] = len(places)
-			index := s.offsetsPartitionOf(id)
-			byPartition[index] = append(byPartition[index], id)
+		if _, repeated := places[id]; repeated {
+			continue
 		}
+		places[id], answers = len(answers), append(answers, *new(R))
+		if err := s.authorize(b.from, b.needs, acl.Group(id)); err != nil {
+			answers[places[id]] = b.refuse(id, protocol.ErrorCode(err))
+			continue
+		}
+		index := s.offsetsPartitionOf(id)
+		byPartition[index] = append(byPartition[index], id)
 	}
-	answers := make([]R, len(places))
 	var visits sync.WaitGroup // concurrent, so that their barriers and writes share an fsync
 	for index, ids := range byPartition {
 		visits.Go(func() {

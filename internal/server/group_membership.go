@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/group"
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/server/coordinator"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -25,6 +26,9 @@ func (s *Server) groupMembershipAPIs() []api {
 }
 
 func (s *Server) joinGroup(ctx context.Context, from caller, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	if err := s.authorize(from, acl.Read, acl.Group(req.Group)); err != nil {
+		return &kmsg.JoinGroupResponse{ErrorCode: protocol.ErrorCode(err), Generation: -1}
+	}
 	client := group.Client{ID: from.clientID, Host: "/" + from.host}
 	resp, err := parkInGroup(ctx, s, req.Group, func(m *groupMachine, now time.Time, reply func(*kmsg.JoinGroupResponse)) {
 		m.Join(now, client, req, reply)
@@ -35,9 +39,12 @@ func (s *Server) joinGroup(ctx context.Context, from caller, req *kmsg.JoinGroup
 	return resp
 }
 
-func (s *Server) syncGroup(ctx context.Context, _ caller, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+func (s *Server) syncGroup(ctx context.Context, from caller, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
 	if req.Version >= syncNamesProtocolVersion && (req.ProtocolType == nil || req.Protocol == nil) {
 		return &kmsg.SyncGroupResponse{ErrorCode: kerr.InconsistentGroupProtocol.Code}
+	}
+	if err := s.authorize(from, acl.Read, acl.Group(req.Group)); err != nil {
+		return &kmsg.SyncGroupResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
 	resp, err := parkInGroup(ctx, s, req.Group, func(m *groupMachine, now time.Time, reply func(*kmsg.SyncGroupResponse)) {
 		m.Sync(now, req, reply)
@@ -48,7 +55,10 @@ func (s *Server) syncGroup(ctx context.Context, _ caller, req *kmsg.SyncGroupReq
 	return resp
 }
 
-func (s *Server) heartbeat(ctx context.Context, _ caller, req *kmsg.HeartbeatRequest) (resp *kmsg.HeartbeatResponse) {
+func (s *Server) heartbeat(ctx context.Context, from caller, req *kmsg.HeartbeatRequest) (resp *kmsg.HeartbeatResponse) {
+	if err := s.authorize(from, acl.Read, acl.Group(req.Group)); err != nil {
+		return &kmsg.HeartbeatResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
 	err := s.inNamedGroup(ctx, req.Group, func(m *groupMachine, now time.Time) { resp = m.Heartbeat(now, req) })
 	switch code := protocol.ErrorCode(err); code {
 	case 0:
@@ -60,7 +70,10 @@ func (s *Server) heartbeat(ctx context.Context, _ caller, req *kmsg.HeartbeatReq
 	}
 }
 
-func (s *Server) leaveGroup(ctx context.Context, _ caller, req *kmsg.LeaveGroupRequest) (resp *kmsg.LeaveGroupResponse) {
+func (s *Server) leaveGroup(ctx context.Context, from caller, req *kmsg.LeaveGroupRequest) (resp *kmsg.LeaveGroupResponse) {
+	if err := s.authorize(from, acl.Read, acl.Group(req.Group)); err != nil {
+		return &kmsg.LeaveGroupResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
 	err := s.inNamedGroup(ctx, req.Group, func(m *groupMachine, now time.Time) { resp = m.Leave(now, req) })
 	if err != nil {
 		return &kmsg.LeaveGroupResponse{ErrorCode: protocol.ErrorCode(err)}

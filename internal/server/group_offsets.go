@@ -2,11 +2,13 @@ package server
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/group"
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -14,6 +16,7 @@ import (
 const (
 	offsetFetchGroupErrorVersion = 2
 	offsetFetchBatchedVersion    = 8
+	offsetsByTopicIDVersion      = 10 // of OffsetCommit too
 )
 
 func (s *Server) groupOffsetAPIs() []api {
@@ -24,26 +27,52 @@ func (s *Server) groupOffsetAPIs() []api {
 	}
 }
 
-func (s *Server) offsetCommit(ctx context.Context, _ caller, req *kmsg.OffsetCommitRequest) (resp *kmsg.OffsetCommitResponse) {
+func (s *Server) offsetCommit(ctx context.Context, from caller, req *kmsg.OffsetCommitRequest) (resp *kmsg.OffsetCommitResponse) {
+	if err := s.authorize(from, acl.Read, acl.Group(req.Group)); err != nil {
+		return group.CommitResponse(req, protocol.ErrorCode(err))
+	}
+	var denied []kmsg.OffsetCommitResponseTopic
+	req.Topics = authorizeEach(req.Topics, func(t kmsg.OffsetCommitRequestTopic) error {
+		return s.authorizeTopic(from, acl.Read, topicRef{t.Topic, t.TopicID, req.Version >= offsetsByTopicIDVersion})
+	}, func(t kmsg.OffsetCommitRequestTopic, errorCode int16) {
+		denied = append(denied, group.CommitResponse(&kmsg.OffsetCommitRequest{Topics: []kmsg.OffsetCommitRequestTopic{t}}, errorCode).Topics...)
+	})
 	partition, err := s.loadedPartition(ctx, s.offsetsPartitionOf(req.Group))
 	if err == nil {
 		err = partition.Do(ctx, func(m *groupMachine, now time.Time) { resp = m.CommitOffsets(now, req) })
 	}
 	if err != nil {
-		return group.CommitResponse(req, protocol.ErrorCode(err))
+		resp = group.CommitResponse(req, protocol.ErrorCode(err))
 	}
+	resp.Topics = append(resp.Topics, denied...)
 	return resp
 }
 
-func (s *Server) offsetDelete(ctx context.Context, _ caller, req *kmsg.OffsetDeleteRequest) (resp *kmsg.OffsetDeleteResponse) {
+func (s *Server) offsetDelete(ctx context.Context, from caller, req *kmsg.OffsetDeleteRequest) (resp *kmsg.OffsetDeleteResponse) {
+	if err := s.authorize(from, acl.Delete, acl.Group(req.Group)); err != nil {
+		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
+	}
+	var denied []kmsg.OffsetDeleteResponseTopic
+	req.Topics = authorizeEach(req.Topics, func(t kmsg.OffsetDeleteRequestTopic) error {
+		return s.authorize(from, acl.Read, acl.Topic(t.Topic))
+	}, func(t kmsg.OffsetDeleteRequestTopic, errorCode int16) {
+		answer := kmsg.OffsetDeleteResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			answer.Partitions = append(answer.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: errorCode})
+		}
+		denied = append(denied, answer)
+	})
 	err := s.inNamedGroup(ctx, req.Group, func(m *groupMachine, now time.Time) { resp = m.DeleteOffsets(now, req) })
 	if err != nil {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
+	if resp.ErrorCode == 0 {
+		resp.Topics = append(resp.Topics, denied...)
+	}
 	return resp
 }
 
-func (s *Server) offsetFetch(ctx context.Context, _ caller, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+func (s *Server) offsetFetch(ctx context.Context, from caller, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
 	groups := req.Groups
 	if req.Version < offsetFetchBatchedVersion {
 		groups = []kmsg.OffsetFetchRequestGroup{soleFetchGroup(req)}
@@ -58,6 +87,7 @@ func (s *Server) offsetFetch(ctx context.Context, _ caller, req *kmsg.OffsetFetc
 		ids, asked[g.Group] = append(ids, g.Group), g
 	}
 	answers := groupBatch[kmsg.OffsetFetchResponseGroup]{
+		from: from, needs: acl.Describe,
 		// A consumer resumes from this answer, so a deposed coordinator must not give it.
 		barrier: true,
 		answer: func(m *groupMachine, _ time.Time, id string) kmsg.OffsetFetchResponseGroup {
@@ -67,10 +97,35 @@ func (s *Server) offsetFetch(ctx context.Context, _ caller, req *kmsg.OffsetFetc
 			return refuseOffsetFetch(req.Version, asked[id], errorCode)
 		},
 	}.run(ctx, s, ids)
+	for i := range answers {
+		s.withholdOffsets(from, req.Version, &answers[i], asked[answers[i].Group].Topics == nil)
+	}
 	if req.Version < offsetFetchBatchedVersion {
 		return soleFetchResponse(answers[0])
 	}
 	return &kmsg.OffsetFetchResponse{Groups: answers}
+}
+
+// withholdOffsets refuses the topics that the caller may not describe, or leaves them out if it asked for all.
+func (s *Server) withholdOffsets(from caller, version int16, answer *kmsg.OffsetFetchResponseGroup, askedForAll bool) {
+	if s.isUnrestricted(from) || answer.ErrorCode != 0 {
+		return
+	}
+	if askedForAll {
+		answer.Topics = slices.DeleteFunc(answer.Topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool {
+			return !s.permits(from, acl.Describe, acl.Topic(t.Topic))
+		})
+		return
+	}
+	for _, t := range answer.Topics {
+		if err := s.authorizeTopic(from, acl.Describe, topicRef{t.Topic, t.TopicID, version >= offsetsByTopicIDVersion}); err != nil {
+			for i, p := range t.Partitions {
+				t.Partitions[i] = kmsg.OffsetFetchResponseGroupTopicPartition{
+					Partition: p.Partition, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: protocol.ErrorCode(err),
+				}
+			}
+		}
+	}
 }
 
 // mergeFetchTopics joins two topic lists, of which a nil one stands for all topics.

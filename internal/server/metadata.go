@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
@@ -15,14 +16,6 @@ import (
 
 // maxAutoCreatedTopics is how many topics one request creates. The rest are unknown until the client asks again.
 const maxAutoCreatedTopics = 1000
-
-// With no ACLs, a client may do all that applies to a resource.
-const (
-	sharedOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	allTopicOperations   = sharedOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	allClusterOperations = sharedOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
-)
 
 func (s *Server) metadataAPIs() []api {
 	return []api{handle(0, 13, s.metadata)}
@@ -41,20 +34,29 @@ func (s *Server) metadata(ctx context.Context, from caller, request *kmsg.Metada
 		response.ErrorCode = protocol.ErrorCode(err)
 		return response
 	}
+	var denied []kmsg.MetadataResponseTopic
+	creates := (request.AllowAutoTopicCreation || request.Version < 4) && s.member.Settings().AutoCreateTopics
+	asked = authorizeEach(asked, func(ref topicRef) error { return s.authorizeMetadata(from, ref, creates) }, func(ref topicRef, errorCode int16) {
+		topic := missingTopic(ref, nil)
+		topic.ErrorCode = errorCode
+		denied = append(denied, topic)
+	})
 	var refusals map[string]error
-	if (request.AllowAutoTopicCreation || request.Version < 4) && s.member.Settings().AutoCreateTopics {
-		refusals = s.autoCreate(ctx, asked)
+	if creates {
+		refusals = s.autoCreate(ctx, from, asked)
 	}
 
 	view := s.member.View()
 	response.Brokers = describeBrokers(view, from.listener)
 	response.ClusterID, response.ControllerID = new(view.ID), view.Controller()
 	if request.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = allClusterOperations
+		response.AuthorizedOperations = s.clusterOperations(from)
 	}
 	if request.Topics == nil || request.Version == 0 && len(request.Topics) == 0 {
 		for topic := range view.Topics() {
-			response.Topics = append(response.Topics, describeTopic(view, topic, from.listener, request.Version))
+			if s.permits(from, acl.Describe, acl.Topic(topic.Name)) {
+				response.Topics = append(response.Topics, describeTopic(view, topic, from.listener, request.Version))
+			}
 		}
 	}
 	for _, ref := range asked {
@@ -66,10 +68,20 @@ func (s *Server) metadata(ctx context.Context, from caller, request *kmsg.Metada
 	}
 	for i := range response.Topics {
 		if topic := &response.Topics[i]; request.IncludeTopicAuthorizedOperations && topic.Topic != nil {
-			topic.AuthorizedOperations = allTopicOperations
+			topic.AuthorizedOperations = s.authorizedOperations(from, acl.Topic(*topic.Topic))
 		}
 	}
+	response.Topics = append(response.Topics, denied...)
 	return response
+}
+
+// authorizeMetadata checks that the caller may describe a topic, and create it if asking would.
+func (s *Server) authorizeMetadata(from caller, ref topicRef, creates bool) error {
+	err := s.authorizeTopic(from, acl.Describe, ref)
+	if err == nil && creates && !ref.byID && s.member.Image().Topic(ref.name) == nil {
+		return s.authorizeCreation(from, ref.name)
+	}
+	return err
 }
 
 // askedTopics returns each topic of a request once. If any is asked for by id, names are ignored.
@@ -101,12 +113,13 @@ func askedTopics(request *kmsg.MetadataRequest) ([]topicRef, error) {
 }
 
 // autoCreate creates the missing topics among asked, and returns why some cannot be.
-func (s *Server) autoCreate(ctx context.Context, asked []topicRef) map[string]error {
+func (s *Server) autoCreate(ctx context.Context, from caller, asked []topicRef) map[string]error {
 	image := s.member.Image()
 	var missing []string
 	for _, ref := range asked {
 		if len(missing) < maxAutoCreatedTopics && image.Topic(ref.name) == nil && !ref.byID &&
-			!metadata.IsInternal(ref.name) && metadata.ValidateTopicName(ref.name) == nil {
+			!metadata.IsInternal(ref.name) && metadata.ValidateTopicName(ref.name) == nil &&
+			s.mayCreate(from, ref.name) { // It may have been deleted since the request was authorized.
 			missing = append(missing, ref.name)
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
+	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/log"
 	"github.com/sillage-io/sillage/protocol"
@@ -35,7 +37,7 @@ func (s *Server) offsetAPIs() []api {
 	}
 }
 
-func (s *Server) listOffsets(ctx context.Context, _ caller, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+func (s *Server) listOffsets(ctx context.Context, from caller, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	ctx, cancel := withRequestTimeout(ctx, request.TimeoutMillis)
 	defer cancel()
 	mentions := make(map[partitionRef]int)
@@ -47,13 +49,16 @@ func (s *Server) listOffsets(ctx context.Context, _ caller, request *kmsg.ListOf
 	response, askedAt := kmsg.NewPtrListOffsetsResponse(), time.Now()
 	for _, topic := range request.Topics {
 		answered := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		denied := s.authorize(from, acl.Describe, acl.Topic(topic.Topic))
 		for _, asked := range topic.Partitions {
 			ref := namedPartition(topic.Topic, asked.Partition)
 			found, err := log.NoMoment, error(kerr.InvalidRequest)
-			switch mentions[ref] {
-			case 0:
+			switch {
+			case denied != nil:
+				err = denied
+			case mentions[ref] == 0:
 				continue // A repeated partition is refused once.
-			case 1:
+			case mentions[ref] == 1:
 				found, err = s.findOffset(ctx, ref, asked, request.Version, askedAt)
 			}
 			mentions[ref] = 0
@@ -92,14 +97,21 @@ func (s *Server) findOffset(ctx context.Context, ref partitionRef, asked kmsg.Li
 	return replica.FirstAtOrAfter(asked.Timestamp)
 }
 
-func (s *Server) offsetForLeaderEpoch(ctx context.Context, _ caller, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func (s *Server) offsetForLeaderEpoch(ctx context.Context, from caller, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	ctx, cancel := withRequestTimeout(ctx, 0)
 	defer cancel()
 	response, askedAt := kmsg.NewPtrOffsetForLeaderEpochResponse(), time.Now()
 	for _, topic := range request.Topics {
 		answered := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
+		var denied error
+		if !s.permits(from, acl.ClusterAction, acl.Cluster()) {
+			denied = s.authorize(from, acl.Describe, acl.Topic(topic.Topic))
+		}
 		for _, asked := range topic.Partitions {
-			replica, err := s.confirmLead(ctx, namedPartition(topic.Topic, asked.Partition), asked.CurrentLeaderEpoch, askedAt)
+			replica, err := cluster.Replica{}, denied
+			if err == nil {
+				replica, err = s.confirmLead(ctx, namedPartition(topic.Topic, asked.Partition), asked.CurrentLeaderEpoch, askedAt)
+			}
 			answer := kmsg.OffsetForLeaderEpochResponseTopicPartition{
 				Partition: asked.Partition, ErrorCode: protocol.ErrorCode(err), LeaderEpoch: -1, EndOffset: -1,
 			}
@@ -113,7 +125,7 @@ func (s *Server) offsetForLeaderEpoch(ctx context.Context, _ caller, request *km
 	return response
 }
 
-func (s *Server) deleteRecords(ctx context.Context, _ caller, request *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+func (s *Server) deleteRecords(ctx context.Context, from caller, request *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
 	// concurrentTrims lets the partitions of a request share commits.
 	const concurrentTrims = 128
 	ctx, cancel := withRequestTimeout(ctx, request.TimeoutMillis)
@@ -123,9 +135,13 @@ func (s *Server) deleteRecords(ctx context.Context, _ caller, request *kmsg.Dele
 	response := kmsg.NewPtrDeleteRecordsResponse()
 	for _, topic := range request.Topics {
 		answers := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
+		denied := s.authorize(from, acl.Delete, acl.Topic(topic.Topic))
 		for i, asked := range topic.Partitions {
 			trims.Go(func() error {
-				start, err := s.trim(ctx, namedPartition(topic.Topic, asked.Partition), asked.Offset)
+				start, err := int64(-1), denied
+				if err == nil {
+					start, err = s.trim(ctx, namedPartition(topic.Topic, asked.Partition), asked.Offset)
+				}
 				answers[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: asked.Partition, LowWatermark: start, ErrorCode: protocol.ErrorCode(err)}
 				return nil
 			})

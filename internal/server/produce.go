@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/settings"
@@ -52,11 +54,15 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 	writes, answers := make([]cluster.Write, 0, count), make([]kmsg.ProduceResponseTopicPartition, count)
 	p.accepted = make([]acceptedWrite, 0, count)
 	image, bombs := s.member.Image(), 0
+	denied := s.authorizeTransactionalWrites(c.caller, request)
 	for i := range request.Topics {
 		asked, answered := &request.Topics[i], &p.response.Topics[i]
 		answered.Topic, answered.TopicID = asked.Topic, asked.TopicID
 		answered.Partitions, answers = answers[:len(asked.Partitions)], answers[len(asked.Partitions):]
 		topic, topicErr := p.topicRef(answered).find(image)
+		if s.authorizer != nil {
+			topicErr = cmp.Or(denied, s.authorizeTopic(c.caller, acl.Write, p.topicRef(answered)), topicErr)
+		}
 		for j, sent := range asked.Partitions {
 			answer := &answered.Partitions[j]
 			answer.Default()
@@ -218,9 +224,17 @@ func (p *production) finish(ctx context.Context, out *output) error {
 
 // initProducerID serves idempotent producers. As in Kafka, one that asks to
 // bump its epoch without a transactional id gets a new id instead.
-func (s *Server) initProducerID(ctx context.Context, _ caller, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+func (s *Server) initProducerID(ctx context.Context, from caller, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
 	response := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}
+	var denied error
+	if request.TransactionalID == nil {
+		denied = s.authorizeIdempotence(from)
+	} else {
+		denied = s.authorize(from, acl.Write, acl.TransactionalID(*request.TransactionalID))
+	}
 	switch {
+	case denied != nil:
+		response.ErrorCode = protocol.ErrorCode(denied)
 	case (request.ProducerID == -1) != (request.ProducerEpoch == -1), request.TransactionalID != nil && *request.TransactionalID == "":
 		response.ErrorCode = kerr.InvalidRequest.Code
 	case request.TransactionalID != nil:

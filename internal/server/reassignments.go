@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -15,14 +16,18 @@ func (s *Server) reassignmentAPIs() []api {
 	return []api{handle(0, 1, s.alterReassignments), handle(0, 0, s.listReassignments)}
 }
 
-func (s *Server) alterReassignments(ctx context.Context, _ caller, request *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+func (s *Server) alterReassignments(ctx context.Context, from caller, request *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
 	var asked []metadata.Assignment
 	for _, topic := range request.Topics {
 		for _, partition := range topic.Partitions {
 			asked = append(asked, metadata.Assignment{Topic: topic.Topic, Index: partition.Partition, Replicas: partition.Replicas})
 		}
 	}
+	denied := s.authorize(from, acl.Alter, acl.Cluster())
 	outcomes := s.editEach(ctx, request.TimeoutMillis, false, len(asked), func(draft *metadata.Draft, i int) error {
+		if denied != nil {
+			return denied
+		}
 		if !request.AllowReplicationFactorChange {
 			if err := checkFactorStays(draft, asked[i]); err != nil {
 				return err
@@ -32,6 +37,7 @@ func (s *Server) alterReassignments(ctx context.Context, _ caller, request *kmsg
 	})
 
 	response := kmsg.NewPtrAlterPartitionAssignmentsResponse()
+	response.ErrorCode, response.ErrorMessage = protocol.ErrorCode(denied), protocol.ErrorMessage(denied)
 	response.AllowReplicationFactorChange = request.AllowReplicationFactorChange
 	for _, topic := range request.Topics {
 		answer := kmsg.AlterPartitionAssignmentsResponseTopic{Topic: topic.Topic}
@@ -60,7 +66,10 @@ func checkFactorStays(draft *metadata.Draft, asked metadata.Assignment) error {
 	return nil
 }
 
-func (s *Server) listReassignments(ctx context.Context, _ caller, request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+func (s *Server) listReassignments(ctx context.Context, from caller, request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+	if err := s.authorize(from, acl.Describe, acl.Cluster()); err != nil {
+		return &kmsg.ListPartitionReassignmentsResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+	}
 	ctx, cancel := withRequestTimeout(ctx, request.TimeoutMillis)
 	defer cancel()
 	response := kmsg.NewPtrListPartitionReassignmentsResponse()

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/protocol"
@@ -26,18 +27,21 @@ func (s *Server) topicAPIs() []api {
 	return []api{handle(2, 7, s.createTopics), handle(0, 3, s.createPartitions), handle(1, 6, s.deleteTopics)}
 }
 
-func (s *Server) createTopics(ctx context.Context, _ caller, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func (s *Server) createTopics(ctx context.Context, from caller, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	asked, repeated := distinct(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
 	errTooMany := protocol.Errorf(kerr.PolicyViolation, "one request creates at most %d topics", maxCreatedTopics)
 	broker := s.member.Settings()
 	created := make([]*metadata.Topic, len(asked))
 	replicas := make([]int, len(asked))
+	denied := denials(asked, func(t kmsg.CreateTopicsRequestTopic) error { return s.authorizeCreation(from, t.Topic) })
 	outcomes := s.editEach(ctx, request.TimeoutMillis, request.ValidateOnly, len(asked), func(draft *metadata.Draft, i int) (err error) {
 		switch {
 		case len(asked) > maxCreatedTopics:
 			return errTooMany
 		case repeated[asked[i].Topic]:
 			return errRepeatedTopic
+		case denied[i] != nil:
+			return denied[i]
 		}
 		if created[i], err = createTopic(draft, broker, &asked[i]); err == nil {
 			replicas[i] = len(draft.Image().Shard(created[i].Partitions[0].Shard).Replicas())
@@ -50,7 +54,9 @@ func (s *Server) createTopics(ctx context.Context, _ caller, request *kmsg.Creat
 		result := kmsg.NewCreateTopicsResponseTopic()
 		result.Topic, result.ErrorCode, result.ErrorMessage = asked[i].Topic, protocol.ErrorCode(err), protocol.ErrorMessage(err)
 		result.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
-		if err == nil {
+		if err == nil && !s.permits(from, acl.DescribeConfigs, acl.Topic(result.Topic)) {
+			result.TopicID, result.ConfigErrorCode = created[i].ID, kerr.TopicAuthorizationFailed.Code
+		} else if err == nil {
 			result.TopicID, result.NumPartitions, result.ReplicationFactor = created[i].ID, int32(len(created[i].Partitions)), int16(replicas[i])
 			for _, entry := range broker.DescribeTopic(created[i].Configs) {
 				result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: entry.Name, Value: entry.Value, Source: int8(entry.Source())})
@@ -117,13 +123,18 @@ func assignmentsInOrder(asked []kmsg.CreateTopicsRequestTopicReplicaAssignment) 
 	return assignments, nil
 }
 
-func (s *Server) createPartitions(ctx context.Context, _ caller, request *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+func (s *Server) createPartitions(ctx context.Context, from caller, request *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	asked, repeated := distinct(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
+	denied := denials(asked, func(t kmsg.CreatePartitionsRequestTopic) error {
+		return s.authorize(from, acl.Alter, acl.Topic(t.Topic))
+	})
 	outcomes := s.editEach(ctx, request.TimeoutMillis, request.ValidateOnly, len(asked), func(draft *metadata.Draft, i int) error {
 		name := asked[i].Topic
 		switch {
 		case repeated[name]:
 			return errRepeatedTopic
+		case denied[i] != nil:
+			return denied[i]
 		case metadata.IsInternal(name) && draft.Image().Topic(name) != nil:
 			return protocol.Errorf(kerr.InvalidRequest, "%s cannot grow: its partition count decides where each group's state is", name)
 		}

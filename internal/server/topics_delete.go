@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -35,7 +36,7 @@ func askedDeletions(request *kmsg.DeleteTopicsRequest) []deletion {
 	return asked
 }
 
-func (s *Server) deleteTopics(ctx context.Context, _ caller, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+func (s *Server) deleteTopics(ctx context.Context, from caller, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	asked, repeated := distinct(askedDeletions(request), func(d deletion) deletion { return d })
 	forbidden := s.deletionForbidden(request.Version)
 	found := slices.Clone(asked)
@@ -49,6 +50,12 @@ func (s *Server) deleteTopics(ctx context.Context, _ caller, request *kmsg.Delet
 			return errRepeatedTopic
 		}
 		topic, err := topicRef{name: asked[i].name, id: asked[i].id, byID: asked[i].hasID()}.find(draft.Image())
+		if denied := s.authorizeDeletion(from, asked[i], topic); denied != nil {
+			if topic != nil && s.permits(from, acl.Describe, acl.Topic(topic.Name)) {
+				found[i].name, found[i].named = topic.Name, true
+			}
+			return denied
+		}
 		if err != nil {
 			return err
 		}
@@ -74,6 +81,19 @@ func (s *Server) deleteTopics(ctx context.Context, _ caller, request *kmsg.Delet
 		response.Topics = append(response.Topics, result)
 	}
 	return response
+}
+
+// authorizeDeletion is given the topic, if it exists. Whether a name does is told only to those who may describe it.
+func (s *Server) authorizeDeletion(from caller, asked deletion, topic *metadata.Topic) error {
+	switch {
+	case s.permits(from, acl.Delete, acl.Cluster()):
+		return nil
+	case asked.named && !s.permits(from, acl.Describe, acl.Topic(asked.name)):
+		return s.deny(from, acl.Delete, acl.Topic(asked.name))
+	case topic == nil:
+		return nil
+	}
+	return s.authorize(from, acl.Delete, acl.Topic(topic.Name))
 }
 
 func (s *Server) deletionForbidden(version int16) error {

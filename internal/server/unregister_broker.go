@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -15,7 +16,10 @@ func (s *Server) unregisterAPIs() []api {
 }
 
 // unregisterBroker starts to empty a broker, which the cluster then unregisters by itself.
-func (s *Server) unregisterBroker(ctx context.Context, _ caller, request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
+func (s *Server) unregisterBroker(ctx context.Context, from caller, request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
+	if err := s.authorize(from, acl.Alter, acl.Cluster()); err != nil {
+		return &kmsg.UnregisterBrokerResponse{ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err)}
+	}
 	ctx, cancel := withRequestTimeout(ctx, 0)
 	defer cancel()
 	err := s.member.Update(ctx, func(draft *metadata.Draft) error { return draft.Decommission(request.BrokerID) })

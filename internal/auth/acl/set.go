@@ -5,6 +5,7 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 )
@@ -19,9 +20,12 @@ const keyRoom = 384
 type Set struct {
 	rules *iradix.Tree[[]rule]
 	// counts holds how many ACLs each resource pattern has, under the empty principal.
-	counts *iradix.Tree[int]
-	size   int
+	counts     *iradix.Tree[int]
+	size       int
+	generation uint64
 }
+
+var generations atomic.Uint64
 
 // A rule is a binding with its host parsed.
 type rule struct {
@@ -49,6 +53,9 @@ func appendPrincipal(key []byte, principal string) []byte {
 
 // Len is the number of ACLs.
 func (s *Set) Len() int { return s.size }
+
+// Generation is the same for two sets only if they hold the same ACLs.
+func (s *Set) Generation() uint64 { return s.generation }
 
 // Has reports whether the set holds exactly this ACL.
 func (s *Set) Has(b Binding) bool {
@@ -84,7 +91,7 @@ func (s *Set) With(edits []Edit) *Set {
 		put(counts, key, count+growth, count+growth > 0)
 		size += growth
 	}
-	return &Set{rules.Commit(), counts.Commit(), size}
+	return &Set{rules.Commit(), counts.Commit(), size, generations.Add(1)}
 }
 
 func put[V any](tree *iradix.Txn[V], key []byte, value V, wanted bool) {
