@@ -39,6 +39,8 @@ func newGroupCommand() *cobra.Command {
 			},
 		},
 		newGroupSeekCommand(flags),
+		newGroupConfigsCommand(flags),
+		newGroupAlterCommand(flags),
 		newDeleteCommand(flags, "group", "Delete groups that have no members, with their offsets", "  broker group delete billing", (*client).deleteGroup),
 	)
 	return cmd

@@ -94,8 +94,7 @@ func flagHint(err error) string {
 
 type topicAlteration struct {
 	partitions number
-	set        pairs
-	unset      []string
+	configs    configChanges
 }
 
 func newTopicAlterCommand(flags *clientFlags) *cobra.Command {
@@ -109,15 +108,14 @@ their values. After partitions are added, a key may map to another partition.`,
   broker topic alter orders -c retention.ms=3600000 --unset retention.bytes`,
 		Args: exactArgs("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !alteration.partitions.set && len(alteration.set)+len(alteration.unset) == 0 {
+			if !alteration.partitions.set && alteration.configs.empty() {
 				return usageErrorf("nothing to change; pass -p, -c or --unset")
 			}
 			return flags.run(cmd, func(ctx context.Context, c *client) error { return alteration.run(ctx, c, args[0]) })
 		},
 	}
 	cmd.Flags().VarP(&alteration.partitions, "partitions", "p", "the new total of partitions, which can only grow")
-	cmd.Flags().VarP(&alteration.set, "config", "c", "a topic config to set; repeatable")
-	cmd.Flags().StringArrayVar(&alteration.unset, "unset", nil, "the `key` of a config to return to its default; repeatable")
+	alteration.configs.addFlags(cmd, "topic")
 	return cmd
 }
 
@@ -145,7 +143,7 @@ func (t *topicAlteration) run(ctx context.Context, c *client, name string) error
 	if err := grow(c.admin.ValidateUpdatePartitions); err != nil {
 		return err
 	}
-	if err := t.alterConfigs(ctx, c, name); err != nil {
+	if err := t.configs.apply(ctx, c, topicOwner(name)); err != nil {
 		return err
 	}
 	if err := grow(c.admin.UpdatePartitions); err != nil {
@@ -157,68 +155,16 @@ func (t *topicAlteration) run(ctx context.Context, c *client, name string) error
 	return t.report(c, name, wanted)
 }
 
-func (t *topicAlteration) alterConfigs(ctx context.Context, c *client, name string) error {
-	var changes []kadm.AlterConfig
-	for _, config := range t.set {
-		changes = append(changes, kadm.AlterConfig{Op: kadm.SetConfig, Name: config.key, Value: &config.value})
-	}
-	if len(t.unset) > 0 {
-		// Brokers accept the removal of any name, which would hide a misspelling.
-		known, err := c.topicConfigs(ctx, name)
-		if err != nil {
-			return err
-		}
-		for _, key := range t.unset {
-			if err := checkConfigName(key, known); err != nil {
-				return err
-			}
-			changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key})
-		}
-	}
-	if len(changes) == 0 {
-		return nil
-	}
-	responses, err := c.admin.AlterTopicConfigs(ctx, changes, name)
-	var response kadm.AlterConfigsResponse
-	if err == nil {
-		response, err = responses.On(name, func(r *kadm.AlterConfigsResponse) error { return r.Err })
-	}
-	if err != nil {
-		return fmt.Errorf("cannot change the configs of topic %q: %w%s", name, refusal(err, response.ErrMessage), flagHint(err))
-	}
-	return nil
-}
-
-func checkConfigName(key string, known []topicConfig) error {
-	var names []string
-	for _, config := range known {
-		if config.Name == key {
-			return nil
-		}
-		names = append(names, config.Name)
-	}
-	return fmt.Errorf("--unset %q is not a topic config; %s", key, suggest(key, names, "see 'broker topic describe --all-configs'"))
-}
-
 func (t *topicAlteration) report(c *client, name string, partitions int) error {
-	result := struct {
-		Name       string            `json:"name"`
-		Partitions int               `json:"partitions"`
-		Set        map[string]string `json:"set"`
-		Unset      []string          `json:"unset"`
-	}{name, partitions, map[string]string{}, append([]string{}, t.unset...)}
-	text := ""
+	changed, text := t.configs.report(topicOwner(name))
 	if t.partitions.set {
-		text = sentence("Topic %s has %s.", name, plural(partitions, "partition"))
+		text = sentence("Topic %s has %s.", name, plural(partitions, "partition")) + text
 	}
-	for _, config := range t.set {
-		result.Set[config.key] = config.value
-		text += sentence("Set %s=%s on topic %s.", config.key, config.value, name)
-	}
-	for _, key := range t.unset {
-		text += sentence("Unset %s on topic %s.", key, name)
-	}
-	return c.result(result, text)
+	return c.result(struct {
+		Name       string `json:"name"`
+		Partitions int    `json:"partitions"`
+		changedConfigs
+	}{name, partitions, changed}, text)
 }
 
 func (c *client) deleteTopic(ctx context.Context, name string) error {

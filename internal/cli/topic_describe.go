@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 type topicSummary struct {
@@ -61,7 +59,7 @@ type topicDescription struct {
 	ID         string                 `json:"id"`
 	Internal   bool                   `json:"internal"`
 	Partitions []partitionDescription `json:"partitions"`
-	Configs    []topicConfig          `json:"configs"`
+	Configs    []describedConfig      `json:"configs"`
 }
 
 // partitionDescription has no leader or offsets while the partition is offline.
@@ -72,12 +70,6 @@ type partitionDescription struct {
 	ISR         []int32 `json:"isr"`
 	StartOffset *int64  `json:"start_offset"`
 	EndOffset   *int64  `json:"end_offset"`
-}
-
-type topicConfig struct {
-	Name   string  `json:"name"`
-	Value  *string `json:"value"`
-	Source string  `json:"source"`
 }
 
 func newTopicDescribeCommand(flags *clientFlags) *cobra.Command {
@@ -105,7 +97,7 @@ func (c *client) describeTopic(ctx context.Context, name string, allConfigs bool
 	if err != nil {
 		return err
 	}
-	configs, err := c.topicConfigs(ctx, name)
+	configs, err := c.configs(ctx, topicOwner(name))
 	if err != nil {
 		return err
 	}
@@ -113,7 +105,7 @@ func (c *client) describeTopic(ctx context.Context, name string, allConfigs bool
 		Name:     name,
 		ID:       base64.RawURLEncoding.EncodeToString(detail.ID[:]),
 		Internal: detail.IsInternal,
-		Configs:  slices.DeleteFunc(configs, func(config topicConfig) bool { return !allConfigs && config.Source != "topic" }),
+		Configs:  slices.DeleteFunc(configs, func(config describedConfig) bool { return !allConfigs && config.Source != "topic" }),
 	}
 	for _, p := range detail.Partitions.Sorted() {
 		partition := partitionDescription{Partition: p.Partition, Replicas: append([]int32{}, p.Replicas...), ISR: append([]int32{}, p.ISR...)}
@@ -129,30 +121,6 @@ func onlinePartitions(topic kadm.TopicDetail) []int32 {
 	return slices.DeleteFunc(topic.Partitions.Numbers(), func(p int32) bool { return topic.Partitions[p].Leader < 0 })
 }
 
-func (c *client) topicConfigs(ctx context.Context, name string) ([]topicConfig, error) {
-	described, err := c.admin.DescribeTopicConfigs(ctx, name)
-	var resource kadm.ResourceConfig
-	if err == nil {
-		resource, err = described.On(name, func(r *kadm.ResourceConfig) error { return r.Err })
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read the configs of topic %q: %w", name, refusal(err, resource.ErrMessage))
-	}
-	configs := []topicConfig{}
-	for _, config := range resource.Configs {
-		source := "broker"
-		switch config.Source {
-		case kmsg.ConfigSourceDynamicTopicConfig:
-			source = "topic"
-		case kmsg.ConfigSourceDefaultConfig:
-			source = "default"
-		}
-		configs = append(configs, topicConfig{config.Key, config.Value, source})
-	}
-	slices.SortFunc(configs, func(a, b topicConfig) int { return cmp.Compare(a.Name, b.Name) })
-	return configs, nil
-}
-
 func (d topicDescription) text() string {
 	summary := newTable("Topic", d.Name)
 	summary.add("ID", d.ID)
@@ -164,9 +132,5 @@ func (d topicDescription) text() string {
 	if len(d.Configs) == 0 {
 		return text
 	}
-	configs := newTable("CONFIG", "VALUE", "SOURCE")
-	for _, config := range d.Configs {
-		configs.add(config.Name, optional(config.Value), config.Source)
-	}
-	return text + "\n" + configs.String()
+	return text + "\n" + configTable(d.Configs)
 }

@@ -22,6 +22,8 @@ func (s *Server) families() [][]api {
 		s.unregisterAPIs(),
 		s.featureAPIs(),
 		s.metadataAPIs(),
+		s.topicPartitionAPIs(),
+		s.logDirAPIs(),
 		s.produceAPIs(),
 		s.fetchAPIs(),
 		s.offsetAPIs(),

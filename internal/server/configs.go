@@ -18,7 +18,9 @@ import (
 const maxRepeatedDescriptions = 100
 
 func (s *Server) configAPIs() []api {
-	return []api{handle(1, 4, s.describeConfigs), handle(0, 2, s.alterConfigs), handle(0, 1, s.incrementalAlterConfigs)}
+	return []api{
+		handle(1, 4, s.describeConfigs), handle(0, 2, s.alterConfigs), handle(0, 1, s.incrementalAlterConfigs), handle(0, 1, s.listConfigResources),
+	}
 }
 
 // A configResource is a topic, a group, a broker, or with no name, all brokers.

@@ -12,6 +12,7 @@ type Broker struct {
 	DefaultReplicationFactor int16 // 0 when not set: the cluster picks
 	AutoCreateTopics         bool
 	DeleteTopics             bool
+	MaxPartitionsPerPage     int32
 
 	CheckACLs                 bool
 	AllowEveryoneIfNoACLFound bool
@@ -101,6 +102,8 @@ var typedSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.RetentionCheckInterval = v.millis() }},
 	{definition{"max.incremental.fetch.session.cache.slots", typeInt, "1000", atLeast(0), "The most fetch sessions kept."},
 		atStart, func(b *Broker, v value) { b.FetchSessionSlots = int(v.int64()) }},
+	{definition{"max.request.partition.size.limit", typeInt, "2000", atLeast(1), "The most partitions in one page of DescribeTopicPartitions."},
+		atStart, func(b *Broker, v value) { b.MaxPartitionsPerPage = v.int32() }},
 	{definition{"num.partitions", typeInt, "1", atLeast(1), "The partitions of a topic that does not say."},
 		atStart, func(b *Broker, v value) { b.NumPartitions = v.int32() }},
 	{definition{"offset.metadata.max.bytes", typeInt, "4096", nil, "The longest metadata on a committed offset."},

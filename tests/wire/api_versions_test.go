@@ -50,6 +50,10 @@ var advertised = map[kmsg.Key]versionRange{
 	kmsg.DescribeQuorum:             {0, 2},
 	kmsg.UpdateFeatures:             {0, 2},
 	kmsg.UnregisterBroker:           {0, 0},
+
+	kmsg.AlterReplicaLogDirs:     {1, 2},
+	kmsg.ListConfigResources:     {0, 1},
+	kmsg.DescribeTopicPartitions: {0, 0},
 }
 
 // Produce is advertised from v0 for old librdkafka's sake, but served from here.

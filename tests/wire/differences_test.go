@@ -23,6 +23,7 @@ const (
 	noTransactions     difference = "Transactions"
 	onlyListedAPIs     difference = "Other APIs"
 	fewerResourceTypes difference = "Config resources"
+	noDeadLetters      difference = "Dead-letter queues"
 	strictBatches      difference = "Malformed batches"
 	inflationIsBound   difference = "Inflated batches"
 	requestsAreBound   difference = "Large requests"
@@ -107,7 +108,6 @@ func TestConfigsOfOtherResources(t *testing.T) {
 	for _, r := range []resource{
 		{kmsg.ConfigResourceTypeBrokerLogger, show(brokerIDs(t)[0])},
 		{kmsg.ConfigResourceTypeClientMetrics, "subscription"},
-		{kmsg.ConfigResourceTypeGroupConfig, "group"},
 	} {
 		wantCode(t, r.kind.String(), r.describeWith(t, r.describeRequest(4)).ErrorCode, fewerResourceTypes.choose(t, kerr.InvalidRequest, nil))
 	}

@@ -71,12 +71,12 @@ func (r resource) value(t *testing.T, name string) string {
 	return *value
 }
 
-// overrides returns the configs that are set on a topic itself.
+// overrides returns the configs that are set on a topic or group itself.
 func (r resource) overrides(t *testing.T) map[string]string {
 	t.Helper()
 	set := map[string]string{}
 	for name, config := range r.configs(t) {
-		if config.Source == kmsg.ConfigSourceDynamicTopicConfig {
+		if config.Source == kmsg.ConfigSourceDynamicTopicConfig || config.Source == kmsg.ConfigSourceGroupConfig {
 			set[name] = *config.Value
 		}
 	}
