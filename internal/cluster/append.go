@@ -31,9 +31,17 @@ func (w Write) check() error {
 	if len(w.Batch) > int(configs.SegmentBytes) {
 		return protocol.Errorf(kerr.RecordListTooLarge, "the batch has %d bytes, and segment.bytes is %d", len(w.Batch), configs.SegmentBytes)
 	}
+	if w.RequireInSync {
+		return w.Replica.CheckInSync()
+	}
+	return nil
+}
+
+// CheckInSync fails while fewer than min.insync.replicas are caught up.
+func (r Replica) CheckInSync() error {
 	// As in Kafka, the minimum is at most the replication factor.
-	if minimum := min(int(configs.MinInSyncReplicas), w.Replica.factor); w.RequireInSync && minimum > 1 {
-		if inSync := len(w.Replica.shard.InSync()); inSync < minimum {
+	if minimum := min(int(r.Settings.MinInSyncReplicas), r.factor); minimum > 1 {
+		if inSync := len(r.shard.InSync()); inSync < minimum {
 			return protocol.Errorf(kerr.NotEnoughReplicas, "%d replicas are in sync, and min.insync.replicas is %d", inSync, minimum)
 		}
 	}

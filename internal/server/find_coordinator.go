@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -14,16 +12,10 @@ import (
 	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
-	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/protocol"
 )
 
-const (
-	offsetsTopic = metadata.OffsetsTopic
-	// offsetsTopicPatience is how long a request waits for that topic to be created.
-	offsetsTopicPatience = 5 * time.Second
-	minSegmentBytes      = 1 << 20
-)
+const offsetsTopic = metadata.OffsetsTopic
 
 // The types of key in FindCoordinator, and the versions that changed it.
 const (
@@ -34,6 +26,9 @@ const (
 	batchedKeysVersion = 4
 	shareKeyVersion    = 6
 )
+
+// coordinatorTopics are the internal topics, by the type of key that each holds.
+var coordinatorTopics = map[int8]string{groupKeyType: offsetsTopic}
 
 func (s *Server) findCoordinatorAPIs() []api {
 	return []api{handle(0, 6, s.findCoordinator)}
@@ -59,8 +54,8 @@ func (s *Server) findCoordinator(ctx context.Context, from caller, req *kmsg.Fin
 		if refusal != nil {
 			continue
 		}
-		if id, endpoint, ok := groupCoordinator(view, key, from.listener); ok {
-			found[i].NodeID, found[i].Host, found[i].Port = id, endpoint.Host, endpoint.Port
+		if broker, ok := describeBroker(coordinatorOf(view, coordinatorTopics[req.CoordinatorType], key), from.listener); ok {
+			found[i].NodeID, found[i].Host, found[i].Port = broker.NodeID, broker.Host, broker.Port
 			found[i].ErrorMessage = new("") // as Kafka, which sends no null here
 		} else {
 			found[i].ErrorCode = kerr.CoordinatorNotAvailable.Code
@@ -90,10 +85,7 @@ func (s *Server) authorizeCoordinatorKey(from caller, keyType int8, key string) 
 func (s *Server) prepareCoordinators(ctx context.Context, req *kmsg.FindCoordinatorRequest) error {
 	switch {
 	case req.CoordinatorType == groupKeyType:
-		if err := s.ensureOffsetsTopic(ctx); err != nil {
-			return protocol.Errorf(kerr.CoordinatorNotAvailable, "%s could not be created: %v", offsetsTopic, err)
-		}
-		return nil
+		return s.ensureOffsetsTopic(ctx)
 	case req.CoordinatorType == transactionKeyType:
 		// librdkafka retries any other code until it times out, and never shows the message.
 		return protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "This broker does not support transactions.")
@@ -103,41 +95,18 @@ func (s *Server) prepareCoordinators(ctx context.Context, req *kmsg.FindCoordina
 	return protocol.Errorf(kerr.InvalidRequest, "Version %d has no key of type %d.", req.Version, req.CoordinatorType)
 }
 
-// groupCoordinator returns the leader of the group's partition, and its address on a listener.
-func groupCoordinator(view *cluster.View, groupID, listener string) (int32, metadata.Endpoint, bool) {
-	if topic := view.Topic(offsetsTopic); topic != nil {
-		index := group.PartitionFor(groupID, int32(len(topic.Partitions)))
-		if leader := view.Broker(view.Partition(topic, index).Leader); leader != nil {
-			endpoint, ok := leader.Endpoint(listener)
-			return leader.ID, endpoint, ok
-		}
+// coordinatorOf returns the leader of a key's partition of an internal topic, or nil.
+func coordinatorOf(view *cluster.View, topicName, key string) *metadata.Broker {
+	topic := view.Topic(topicName)
+	if topic == nil {
+		return nil
 	}
-	return cluster.NoBroker, metadata.Endpoint{}, false
+	return view.Broker(view.Partition(topic, group.PartitionFor(key, int32(len(topic.Partitions)))).Leader)
 }
 
 // ensureOffsetsTopic creates __consumer_offsets unless it exists.
 func (s *Server) ensureOffsetsTopic(ctx context.Context) error {
-	if s.member.Image().Topic(offsetsTopic) != nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, offsetsTopicPatience)
-	defer cancel()
 	broker := s.member.Settings()
-	return s.member.Update(ctx, func(draft *metadata.Draft) error {
-		if draft.Image().Topic(offsetsTopic) != nil {
-			return nil
-		}
-		_, err := draft.CreateTopic(metadata.TopicSpec{
-			Name:       offsetsTopic,
-			Partitions: broker.OffsetsTopicPartitions,
-			// Groups must work with fewer brokers than a server.properties from Kafka asks for.
-			ReplicationFactor: int16(min(int(broker.OffsetsTopicReplicationFactor), len(s.member.View().LiveBrokers()))),
-			Configs: settings.Values{
-				"cleanup.policy":   "compact",
-				"compression.type": "producer",
-				"segment.bytes":    strconv.Itoa(max(int(broker.OffsetsTopicSegmentBytes), minSegmentBytes)),
-			},
-		})
-		return err
-	})
+	return s.ensureInternalTopic(ctx,
+		compactedTopic(offsetsTopic, broker.OffsetsTopicPartitions, broker.OffsetsTopicReplicationFactor, broker.OffsetsTopicSegmentBytes))
 }

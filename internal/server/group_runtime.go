@@ -3,11 +3,8 @@ package server
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"iter"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sillage-io/sillage/group"
 	"github.com/sillage-io/sillage/internal/cluster"
@@ -28,41 +25,16 @@ func (s *Server) startGroups() {
 		Stopping:      s.stopping,
 		Logger:        s.logger.With("topic", offsetsTopic),
 	})
-	s.running.Go(func() {
-		for {
-			changed := s.member.Changed()
-			s.groups.Reconcile()
-			select {
-			case <-changed:
-			case <-s.stopping:
-				return
-			}
-		}
-	})
+	s.followLeadership(s.groups.Reconcile)
 }
 
 // offsetsPartitionOf returns a group's partition, or -1 while __consumer_offsets does not exist.
 func (s *Server) offsetsPartitionOf(groupID string) int32 {
-	count := internalTopic{s.member, offsetsTopic}.Partitions()
-	if count == 0 {
-		return -1
-	}
-	return group.PartitionFor(groupID, count)
+	return internalTopic{s.member, offsetsTopic}.partitionOf(groupID)
 }
 
-// loadedPartition waits briefly for a partition that this broker is about to lead, or loading.
 func (s *Server) loadedPartition(ctx context.Context, index int32) (*coordinator.Partition[*groupMachine], error) {
-	topic := s.member.Image().Topic(offsetsTopic)
-	if topic == nil || index < 0 {
-		return nil, kerr.NotCoordinator
-	}
-	switch _, err := s.member.Lead(ctx, topic, index); {
-	case errors.Is(err, kerr.NotLeaderForPartition):
-		return nil, kerr.NotCoordinator
-	case err != nil:
-		return nil, kerr.CoordinatorNotAvailable
-	}
-	return s.groups.Partition(ctx, index)
+	return loadedPartitionOf(ctx, internalTopic{s.member, offsetsTopic}, s.groups, index)
 }
 
 // groupMachine is a group coordinator that follows the cluster's metadata.
@@ -72,7 +44,7 @@ type groupMachine struct {
 	image  *metadata.Image
 }
 
-func (s *Server) newGroupMachine() *groupMachine {
+func (s *Server) newGroupMachine(coordinator.Log) *groupMachine {
 	settings := s.member.Settings()
 	return &groupMachine{member: s.member, Coordinator: group.New(group.Config{
 		InitialRebalanceDelay:  settings.GroupInitialRebalanceDelay,

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/server/coordinator"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -102,7 +103,7 @@ func TestPartitionInANewerFormatIsNotServed(t *testing.T) {
 	commitOffsets(t, conn, commitRequest("g", 1, ""))
 	log, _ := internalTopic{ts.member, offsetsTopic}.Led(0)
 	newer := protocol.Record{Key: (&kmsg.GroupMetadataKey{Version: 2}).AppendTo(nil), Value: []byte{0, 99}}
-	if err := log.Append(t.Context(), protocol.NewBatch([]protocol.Record{newer})); err != nil {
+	if err := log.Append(t.Context(), []coordinator.Batch{{Batch: protocol.NewBatch([]protocol.Record{newer})}}); err != nil {
 		t.Fatal(err)
 	}
 	ts.reloadGroups(t)

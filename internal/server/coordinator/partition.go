@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
@@ -16,6 +15,8 @@ import (
 const (
 	// batchBytes is how far the records of separate steps are gathered into one batch.
 	batchBytes = 512 << 10
+	// gatheredBytes is how far separate batches are gathered into one append, at framingBytes more for each record.
+	gatheredBytes, framingBytes = 256 << 10, 96
 	// maxQueuedBytes is the backlog of a partition at which requests wait before they run.
 	maxQueuedBytes = 4 << 20
 )
@@ -39,9 +40,19 @@ type Partition[M Machine] struct {
 
 // write is the records of one batch.
 type write struct {
-	records   []protocol.Record
-	bytes     int
-	committed chan struct{}
+	records     []protocol.Record
+	bytes       int
+	transaction *Transaction // nil for records that count at once
+	committed   chan struct{}
+}
+
+func (w *write) batch() Batch {
+	batch := Batch{Batch: protocol.NewBatch(w.records)}
+	if t := w.transaction; t != nil {
+		batch.MakeTransactional(t.ProducerID, t.ProducerEpoch)
+		batch.Guard = t.Guard
+	}
+	return batch
 }
 
 func newPartition[M Machine](t *tenure[M]) *Partition[M] {
@@ -53,7 +64,12 @@ func newPartition[M Machine](t *tenure[M]) *Partition[M] {
 // Do runs op on the machine, and returns once all that op wrote or may have seen has committed.
 // After an error, op's results must not reach a client, and its writes may or may not commit.
 func (p *Partition[M]) Do(ctx context.Context, op func(machine M, now time.Time)) error {
-	if err := p.run(ctx, op); err != nil {
+	return p.DoInTransaction(ctx, nil, op)
+}
+
+// DoInTransaction is Do, with what op writes as part of a transaction. If the log refuses it, the partition is loaded afresh.
+func (p *Partition[M]) DoInTransaction(ctx context.Context, transaction *Transaction, op func(machine M, now time.Time)) error {
+	if err := p.run(ctx, transaction, op); err != nil {
 		return err
 	}
 	return p.settle(ctx)
@@ -63,7 +79,7 @@ func (p *Partition[M]) Do(ctx context.Context, op func(machine M, now time.Time)
 func Park[M Machine, R any](ctx context.Context, p *Partition[M], op func(machine M, now time.Time, reply func(R))) (R, error) {
 	var none R
 	replies := make(chan R, 1)
-	err := p.run(ctx, func(machine M, now time.Time) {
+	err := p.run(ctx, nil, func(machine M, now time.Time) {
 		op(machine, now, func(response R) { replies <- response })
 	})
 	if err != nil {
@@ -94,7 +110,7 @@ func (p *Partition[M]) Barrier(ctx context.Context) error {
 	return nil
 }
 
-func (p *Partition[M]) run(ctx context.Context, op func(M, time.Time)) error {
+func (p *Partition[M]) run(ctx context.Context, transaction *Transaction, op func(M, time.Time)) error {
 	p.mu.Lock()
 	for p.queuedBytes >= maxQueuedBytes {
 		p.mu.Unlock()
@@ -104,8 +120,8 @@ func (p *Partition[M]) run(ctx context.Context, op func(M, time.Time)) error {
 		p.mu.Lock()
 	}
 	defer p.mu.Unlock()
-	p.step(func(machine M, now time.Time) { machine.Tick(now) })
-	p.step(op)
+	p.step(nil, func(machine M, now time.Time) { machine.Tick(now) })
+	p.step(transaction, op)
 	if p.broken != nil || len(p.queue) > 0 || p.machine.Deadline().Before(p.alarm) {
 		signal(p.tenure.wake)
 	}
@@ -116,7 +132,7 @@ func (p *Partition[M]) run(ctx context.Context, op func(M, time.Time)) error {
 }
 
 // step runs op and queues what it wrote. A machine that panics costs a reload, not the broker.
-func (p *Partition[M]) step(op func(M, time.Time)) {
+func (p *Partition[M]) step(transaction *Transaction, op func(M, time.Time)) {
 	if p.broken != nil {
 		return
 	}
@@ -128,11 +144,11 @@ func (p *Partition[M]) step(op func(M, time.Time)) {
 	op(p.machine, time.Now())
 	var records []protocol.Record
 	if records, p.broken = p.machine.TakeRecords(); p.broken == nil && len(records) > 0 {
-		p.enqueue(records)
+		p.enqueue(transaction, records)
 	}
 }
 
-func (p *Partition[M]) enqueue(records []protocol.Record) {
+func (p *Partition[M]) enqueue(transaction *Transaction, records []protocol.Record) {
 	total := 0
 	for _, record := range records {
 		total += size(record)
@@ -140,12 +156,12 @@ func (p *Partition[M]) enqueue(records []protocol.Record) {
 	p.queuedBytes += total
 	atomicBytes := p.tenure.config.AtomicBytes
 	var w *write
-	if n := len(p.queue); n > 0 && p.queue[n-1].bytes+total <= min(batchBytes, atomicBytes) {
+	if n := len(p.queue); n > 0 && p.queue[n-1].transaction == transaction && p.queue[n-1].bytes+total <= min(batchBytes, atomicBytes) {
 		w = p.queue[n-1]
 	}
 	for _, record := range records {
 		if w == nil || w.bytes+size(record) > atomicBytes {
-			w = &write{committed: make(chan struct{})}
+			w = &write{transaction: transaction, committed: make(chan struct{})}
 			p.queue, p.caughtUp = append(p.queue, w), w.committed
 		}
 		w.records, w.bytes = append(w.records, record), w.bytes+size(record)
@@ -177,23 +193,12 @@ func (p *Partition[M]) settle(ctx context.Context) error {
 }
 
 func (p *Partition[M]) load(ctx context.Context) error {
-	log, machine := p.tenure.log, p.tenure.config.NewMachine()
+	log := p.tenure.log
+	machine := p.tenure.config.NewMachine(log)
 	if err := log.Barrier(ctx); err != nil {
 		return fmt.Errorf("confirming leadership: %w", err)
 	}
-	err := log.Read(ctx, func(batch protocol.Batch) error {
-		if !batch.ChecksumOK() {
-			return fmt.Errorf("the batch at offset %d is damaged", batch.BaseOffset())
-		}
-		var refused error
-		err := batch.EachRecord(func(record protocol.Record) bool {
-			if err := machine.Replay(record); err != nil {
-				refused = fmt.Errorf("at offset %d: %w", record.Offset, err)
-			}
-			return refused == nil
-		})
-		return cmp.Or(refused, err)
-	})
+	err := log.Read(ctx, func(batch protocol.Batch) error { return replay(machine, batch) })
 	if err != nil {
 		return fmt.Errorf("reading the log: %w", err)
 	}
@@ -205,20 +210,31 @@ func (p *Partition[M]) load(ctx context.Context) error {
 	return nil
 }
 
+// serveAttended is serve with Config.Attend beside it, which has returned before the next loading begins.
+func (p *Partition[M]) serveAttended(ctx context.Context) error {
+	if attend := p.tenure.config.Attend; attend != nil {
+		var attending sync.WaitGroup
+		defer attending.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		attending.Go(func() { attend(ctx, p, p.machine) })
+	}
+	return p.serve(ctx)
+}
+
 // serve ticks the machine and appends its records, until something fails or ctx ends.
 func (p *Partition[M]) serve(ctx context.Context) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
-		w, alarm, err := p.next()
+		writes, alarm, err := p.next()
 		if err != nil {
 			return err
 		}
-		if w != nil {
-			if err := p.tenure.log.Append(ctx, protocol.NewBatch(w.records)); err != nil {
+		if len(writes) > 0 {
+			if err := p.append(ctx, writes); err != nil {
 				return fmt.Errorf("appending: %w", err)
 			}
-			close(w.committed)
 			continue
 		}
 		timer.Reset(time.Until(alarm))
@@ -231,21 +247,37 @@ func (p *Partition[M]) serve(ctx context.Context) error {
 	}
 }
 
-// next ticks the machine, and returns the batch to append or else the time to sleep until.
-func (p *Partition[M]) next() (*write, time.Time, error) {
+func (p *Partition[M]) append(ctx context.Context, writes []*write) error {
+	batches := make([]Batch, len(writes))
+	for i, w := range writes {
+		batches[i] = w.batch()
+	}
+	if err := p.tenure.log.Append(ctx, batches); err != nil {
+		return err
+	}
+	for _, w := range writes {
+		close(w.committed)
+	}
+	return nil
+}
+
+// next ticks the machine, and returns the batches to append or else the time to sleep until.
+func (p *Partition[M]) next() (writes []*write, alarm time.Time, _ error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.step(func(machine M, now time.Time) {
+	p.step(nil, func(machine M, now time.Time) {
 		machine.Tick(now)
 		p.alarm = machine.Deadline()
 	})
-	if p.broken != nil || len(p.queue) == 0 {
-		return nil, p.alarm, p.broken
+	for gathered := 0; p.broken == nil && len(p.queue) > 0; {
+		w := p.queue[0]
+		if gathered += w.bytes + framingBytes*len(w.records); gathered > gatheredBytes && len(writes) > 0 {
+			break
+		}
+		p.queue[0] = nil
+		writes, p.queue, p.queuedBytes = append(writes, w), p.queue[1:], p.queuedBytes-w.bytes
 	}
-	w := p.queue[0]
-	p.queue[0] = nil
-	p.queue, p.queuedBytes = p.queue[1:], p.queuedBytes-w.bytes
-	return w, p.alarm, nil
+	return writes, p.alarm, p.broken
 }
 
 func (p *Partition[M]) unload(refusal error) {

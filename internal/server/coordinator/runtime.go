@@ -41,6 +41,27 @@ type Machine interface {
 	TakeRecords() ([]protocol.Record, error)
 }
 
+// TransactionalMachine is a Machine whose log may hold producers' transactions.
+type TransactionalMachine interface {
+	// ReplayInTransaction is Replay for a record that counts only if its producer's next marker commits it.
+	ReplayInTransaction(producerID int64, record protocol.Record) error
+	EndTransaction(producerID int64, commit bool)
+}
+
+// Transaction is a producer's open transaction.
+type Transaction struct {
+	ProducerID    int64
+	ProducerEpoch int16
+	// Guard is partition.Write.Guard.
+	Guard int64
+}
+
+// Batch is a batch for a Log, with its Transaction's guard if it has one.
+type Batch struct {
+	protocol.Batch
+	Guard int64
+}
+
 // Leadership tells one spell of leading a partition from every other.
 type Leadership struct {
 	// Replica is comparable, and differs once the partition has been deleted, moved or restored.
@@ -56,8 +77,9 @@ type Log interface {
 	Barrier(ctx context.Context) error
 	// Read visits every committed batch, in order.
 	Read(ctx context.Context, visit func(protocol.Batch) error) error
-	// Append returns once the batch has committed. After an error it may still commit.
-	Append(ctx context.Context, batch protocol.Batch) error
+	// Append returns once the batches have committed. After an error they may still commit. Several
+	// are small enough for one entry, so only a transaction's can be left out, if its marker came first.
+	Append(ctx context.Context, batches []Batch) error
 }
 
 // Topic is an internal topic as this broker sees it now.
@@ -68,10 +90,12 @@ type Topic interface {
 	Led(partition int32) (Log, bool)
 }
 
-// Config is what a Runtime needs. Every field is required.
+// Config is what a Runtime needs. Every field but Attend is required.
 type Config[M Machine] struct {
 	Topic      Topic
-	NewMachine func() M
+	NewMachine func(Log) M
+	// Attend runs beside each loaded partition, for work outside the log. It must return when ctx ends.
+	Attend func(ctx context.Context, p *Partition[M], machine M)
 	// CommitTimeout bounds a request's wait for the log.
 	CommitTimeout time.Duration
 	// AtomicBytes is how many bytes of keys and values one step may write and be sure that they
@@ -160,6 +184,15 @@ func (r *Runtime[M]) reconcile(index int32) *tenure[M] {
 	return t
 }
 
+// Wake ticks a partition's machine soon, if it is loaded.
+func (r *Runtime[M]) Wake(index int32) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t := r.tenures[index]; t != nil {
+		signal(t.wake)
+	}
+}
+
 // Partition returns a loaded partition, or NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS or
 // COORDINATOR_NOT_AVAILABLE. It asks who leads, so a request never outruns Reconcile.
 func (r *Runtime[M]) Partition(ctx context.Context, index int32) (*Partition[M], error) {
@@ -209,7 +242,7 @@ func (t *tenure[M]) run(ctx context.Context) {
 		err := p.load(ctx)
 		if err == nil {
 			delay, refusal = firstRetryDelay, kerr.NotCoordinator
-			err = p.serve(ctx)
+			err = p.serveAttended(ctx)
 		}
 		if ctx.Err() != nil {
 			p.unload(kerr.NotCoordinator)

@@ -79,7 +79,7 @@ type world struct {
 	leads    bool
 	deposed  bool // another broker leads, and this one has not heard
 	batches  []protocol.Batch
-	doubtful protocol.Batch // its append failed, and the next barrier will find it committed
+	doubtful []protocol.Batch // their append failed, and the next barrier will find them committed
 	readTime time.Duration
 }
 
@@ -92,7 +92,7 @@ func inWorld(t *testing.T, story func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, leads: true, outcomes: make(chan error), stopping: make(chan struct{})}
 		w.runtime = New(Config[*diary]{
-			Topic: w, NewMachine: func() *diary { return new(diary) }, CommitTimeout: commitTimeout,
+			Topic: w, NewMachine: func(Log) *diary { return new(diary) }, CommitTimeout: commitTimeout,
 			AtomicBytes: atomicBytes, Stopping: w.stopping, Logger: slog.New(slog.DiscardHandler),
 		})
 		defer w.runtime.Close()
@@ -123,7 +123,7 @@ func (l epochLog) Barrier(context.Context) error {
 		return kerr.NotLeaderForPartition
 	}
 	if l.doubtful != nil {
-		l.batches, l.doubtful = append(l.batches, l.doubtful), nil
+		l.batches, l.doubtful = append(l.batches, l.doubtful...), nil
 	}
 	return nil
 }
@@ -141,17 +141,19 @@ func (l epochLog) Read(_ context.Context, visit func(protocol.Batch) error) erro
 	return nil
 }
 
-func (l epochLog) Append(ctx context.Context, batch protocol.Batch) (err error) {
+func (l epochLog) Append(ctx context.Context, batches []Batch) (err error) {
 	select {
 	case err = <-l.outcomes:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	l.change(func() {
-		if err != nil {
-			l.doubtful = batch
-		} else {
-			l.batches = append(l.batches, batch)
+		for _, batch := range batches {
+			if err != nil {
+				l.doubtful = append(l.doubtful, batch.Batch)
+			} else {
+				l.batches = append(l.batches, batch.Batch)
+			}
 		}
 	})
 	return err
