@@ -71,7 +71,7 @@ func compatibilityPage(t *testing.T) string {
 
 func TestTheDocumentedAPIsAreTheAdvertisedOnes(t *testing.T) {
 	t.Parallel()
-	kafkaSpelling := strings.NewReplacer("ID", "Id", "PartitionAssignments", "PartitionReassignments")
+	kafkaSpelling := strings.NewReplacer("ID", "Id", "ACLs", "Acls", "PartitionAssignments", "PartitionReassignments")
 	want := "| API | Key | Versions |\n|---|---|---|\n"
 	for _, key := range slices.Sorted(maps.Keys(advertised)) {
 		versions := show(advertised[key].min)

@@ -87,6 +87,9 @@ func ValidatePrincipal(principal string) error {
 	return nil
 }
 
+// CanMatchHost reports whether any client can match an ACL's host. Host names are never looked up.
+func CanMatchHost(host string) bool { return host == Wildcard || addresses(host).IsValid() }
+
 // addresses returns the range that a host stands for, which is invalid if it is neither an address nor a range.
 func addresses(host string) netip.Prefix {
 	if address, err := netip.ParseAddr(host); err == nil {

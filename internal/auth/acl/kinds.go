@@ -1,6 +1,7 @@
 package acl
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -98,6 +99,13 @@ func name[Kind ~int8](names []string, value Kind) string {
 		return names[value-1]
 	}
 	return strconv.Itoa(int(value))
+}
+
+// ParseOperation reads an operation's name in any case, with or without hyphens or underscores.
+func ParseOperation(text string) (Operation, bool) {
+	bare := strings.NewReplacer("-", "", "_", "").Replace
+	at := slices.IndexFunc(operationNames, func(name string) bool { return strings.EqualFold(bare(name), bare(text)) })
+	return Operation(at + 1), at >= 0
 }
 
 // Operations is a set of operations, laid out as the protocol's fields of authorized operations.

@@ -1,9 +1,6 @@
 package acl
 
-import (
-	"net/netip"
-	"slices"
-)
+import "net/netip"
 
 // Client is who asks.
 type Client struct {
@@ -23,15 +20,29 @@ type Policy struct {
 func (p Policy) Permitted(client Client, resource Resource) Operations {
 	if p.OpenWithoutACLs {
 		matched := false
-		if visit(p.ACLs.counts, "", resource, func(int) { matched = true }); !matched {
+		if visit(p.ACLs.counts, holder{}, resource, func(int) { matched = true }); !matched {
 			return everyOperation
 		}
 	}
-	var found verdict
-	for _, principal := range [...]string{client.Principal, EveryUser} {
-		visit(p.ACLs.rules, principal, resource, func(rules []rule) { found.add(rules, client.Host) })
+	address, _ := netip.ParseAddr(client.Host)
+	address = address.WithZone("").Unmap()
+	var allowed, denied Operations
+	weigh := func(rules []rule) {
+		for i := range rules {
+			switch r := &rules[i]; {
+			case r.Host != Wildcard && !r.addresses.Contains(address):
+			case r.Permission == Deny:
+				denied |= r.covered()
+			default:
+				allowed |= r.covered()
+			}
+		}
 	}
-	return found.allowed &^ found.denied
+	for _, principal := range [...]string{client.Principal, EveryUser} {
+		visit(p.ACLs.rules, holder{principal: principal}, resource, weigh)
+		visit(p.ACLs.rules, holder{principal, address}, resource, weigh)
+	}
+	return allowed &^ denied
 }
 
 // PermitsSome reports whether a client may do an operation to at least one resource of a type.
@@ -53,23 +64,4 @@ func (p Policy) PermitsSome(client Client, operation Operation, kind ResourceTyp
 		}
 	}
 	return false
-}
-
-type verdict struct{ allowed, denied Operations }
-
-func (v *verdict) add(rules []rule, host string) {
-	var address netip.Addr
-	if slices.ContainsFunc(rules, func(r rule) bool { return r.Host != Wildcard }) {
-		address, _ = netip.ParseAddr(host)
-		address = address.WithZone("").Unmap()
-	}
-	for i := range rules {
-		switch r := &rules[i]; {
-		case r.Host != Wildcard && !r.addresses.Contains(address):
-		case r.Permission == Deny:
-			v.denied |= r.covered()
-		default:
-			v.allowed |= r.covered()
-		}
-	}
 }

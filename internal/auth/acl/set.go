@@ -15,11 +15,11 @@ const keyRoom = 384
 
 // Set is a set of valid ACLs. It never changes, and shares most of itself with the sets made from it.
 //
-// Both trees are keyed by principal, resource type, pattern and name, in that order. So a look-up
+// Both trees are keyed by holder, resource type, pattern and name, in that order. So a look-up
 // costs the length of its key however many ACLs there are, and the prefixes of a name lie on its path.
 type Set struct {
 	rules *iradix.Tree[[]rule]
-	// counts holds how many ACLs each resource pattern has, under the empty principal.
+	// counts holds how many ACLs each resource pattern has, under the zero holder.
 	counts     *iradix.Tree[int]
 	size       int
 	generation uint64
@@ -33,6 +33,8 @@ type rule struct {
 	addresses netip.Prefix
 }
 
+func newRule(b Binding) rule { return rule{b, addresses(b.Host)} }
+
 // Edit adds an ACL to a set, or removes it.
 type Edit struct {
 	Binding
@@ -42,9 +44,27 @@ type Edit struct {
 // NewSet returns the empty set.
 func NewSet() *Set { return &Set{rules: iradix.New[[]rule](), counts: iradix.New[int]()} }
 
-func appendKey(key []byte, principal string, resource Resource, pattern Pattern) []byte {
-	key = append(appendPrincipal(key, principal), byte(resource.Type), byte(pattern))
-	return append(key, resource.Name...)
+// A holder is whom ACLs are for. Those for every host, or for a range, have no address.
+type holder struct {
+	principal string
+	address   netip.Addr
+}
+
+func (r rule) key() []byte {
+	h := holder{principal: r.Principal}
+	if r.addresses.IsSingleIP() {
+		h.address = r.addresses.Addr()
+	}
+	return h.appendKey(nil, r.Resource, r.Pattern)
+}
+
+func (h holder) appendKey(key []byte, resource Resource, pattern Pattern) []byte {
+	key = append(appendPrincipal(key, h.principal), byte(h.address.BitLen()))
+	if h.address.IsValid() {
+		address := h.address.As16()
+		key = append(key, address[:]...)
+	}
+	return append(append(key, byte(resource.Type), byte(pattern)), resource.Name...)
 }
 
 func appendPrincipal(key []byte, principal string) []byte {
@@ -59,7 +79,7 @@ func (s *Set) Generation() uint64 { return s.generation }
 
 // Has reports whether the set holds exactly this ACL.
 func (s *Set) Has(b Binding) bool {
-	rules, _ := s.rules.Get(appendKey(nil, b.Principal, b.Resource, b.Pattern))
+	rules, _ := s.rules.Get(newRule(b).key())
 	return indexOf(rules, b) >= 0
 }
 
@@ -74,7 +94,8 @@ func (s *Set) With(edits []Edit) *Set {
 	}
 	rules, counts, size := s.rules.Txn(), s.counts.Txn(), s.size
 	for _, edit := range edits {
-		key := appendKey(nil, edit.Principal, edit.Resource, edit.Pattern)
+		edited := newRule(edit.Binding)
+		key := edited.key()
 		list, _ := rules.Get(key)
 		growth := 1
 		switch at := indexOf(list, edit.Binding); {
@@ -83,10 +104,10 @@ func (s *Set) With(edits []Edit) *Set {
 		case edit.Remove:
 			list, growth = slices.Concat(list[:at], list[at+1:]), -1
 		default:
-			list = append(slices.Clip(list), rule{edit.Binding, addresses(edit.Host)})
+			list = append(slices.Clip(list), edited)
 		}
 		put(rules, key, list, len(list) > 0)
-		key = appendKey(nil, "", edit.Resource, edit.Pattern)
+		key = holder{}.appendKey(nil, edit.Resource, edit.Pattern)
 		count, _ := counts.Get(key)
 		put(counts, key, count+growth, count+growth > 0)
 		size += growth
@@ -115,15 +136,15 @@ func (s *Set) Select(filter Filter) iter.Seq[Binding] {
 	}
 }
 
-// visit calls found with what a tree holds for a principal under each pattern that matches a resource.
-func visit[V any](tree *iradix.Tree[V], principal string, resource Resource, found func(V)) {
+// visit calls found with what a tree holds for a holder under each pattern that matches a resource.
+func visit[V any](tree *iradix.Tree[V], h holder, resource Resource, found func(V)) {
 	var room [keyRoom]byte
 	for _, name := range [...]string{resource.Name, Wildcard} {
-		if value, has := tree.Get(appendKey(room[:0], principal, Resource{resource.Type, name}, Literal)); has {
+		if value, has := tree.Get(h.appendKey(room[:0], Resource{resource.Type, name}, Literal)); has {
 			found(value)
 		}
 	}
-	tree.Root().WalkPath(appendKey(room[:0], principal, resource, Prefixed), func(_ []byte, value V) (stop bool) {
+	tree.Root().WalkPath(h.appendKey(room[:0], resource, Prefixed), func(_ []byte, value V) (stop bool) {
 		found(value)
 		return false
 	})

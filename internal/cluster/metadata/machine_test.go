@@ -9,12 +9,13 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/storage"
 )
 
 func (w *world) dump(image *Image) string {
-	text, err := json.Marshal([]any{image.Cluster, image.Brokers(), image.Shards(), slices.Collect(image.Topics())})
+	text, err := json.Marshal([]any{image.Cluster, image.Brokers(), image.Shards(), slices.Collect(image.Topics()), sortedACLs(image)})
 	w.equal("encoding", err, nil)
 	return string(text)
 }
@@ -32,7 +33,9 @@ func newTable(t *testing.T) storage.Table {
 func editAtRandom(d *Draft, random *rand.Rand) {
 	name, id := fmt.Sprint("t", random.IntN(5)), int32(1+random.IntN(5))
 	switch random.IntN(10) {
-	case 0, 1:
+	case 0:
+		_ = d.EditACLs([]acl.Edit{{Binding: topicACL(name, acl.Operation(id+1)), Remove: random.IntN(3) == 0}})
+	case 1:
 		_, _ = d.CreateTopic(TopicSpec{Name: name, Partitions: id, ReplicationFactor: int16(random.IntN(3))})
 	case 2:
 		_ = d.DeleteTopic(name)
