@@ -4,6 +4,7 @@ run:
   build-tags:
     - clients
     - faults
+    - image
 
 linters:
   default: standard

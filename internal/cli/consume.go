@@ -74,6 +74,7 @@ With --group, it resumes where the group left off and commits what it has printe
 	cmd.Flags().StringVarP(&options.group, "group", "g", "", "consume as a member of `GROUP`")
 	options.partition = addPartitionFlag(cmd, "read only this partition")
 	cmd.Flags().VarP(&options.count, "count", "n", "stop after this many records")
+	flags.completeNames(cmd, topicNames)
 	return cmd
 }
 

@@ -43,6 +43,7 @@ func newGroupCommand() *cobra.Command {
 		newGroupAlterCommand(flags),
 		newDeleteCommand(flags, "group", "Delete groups that have no members, with their offsets", "  broker group delete billing", (*client).deleteGroup),
 	)
+	flags.completeNames(cmd, groupNames)
 	return cmd
 }
 

@@ -67,6 +67,7 @@ any other is a string, exactly as written, unless --number-fields names its colu
 	flags.StringVar(&delimiter, "delimiter", "", "the `CHARACTER` between CSV cells, or tab (default: the one in the header)")
 	flags.StringSliceVar(&p.options.Columns, "columns", nil, "column names for a CSV that has no header, as `NAME,...`")
 	flags.StringSliceVar(&p.options.NumberFields, "number-fields", nil, "CSV columns to write as JSON numbers, as `NAME,...`")
+	client.completeNames(cmd, topicNames)
 	return cmd
 }
 

@@ -23,6 +23,7 @@ func newTopicCommand() *cobra.Command {
 		newTopicTrimCommand(flags),
 		newDeleteCommand(flags, "topic", "Delete topics and all their records", "  broker topic delete orders", (*client).deleteTopic),
 	)
+	flags.completeNames(cmd, topicNames)
 	return cmd
 }
 

@@ -62,6 +62,8 @@ type Config struct {
 	static    settings.Values
 	warnings  []warning
 
+	readyLine, notifySocket string // for announceReady
+
 	localBrokers int // 0 unless this is a whole cluster
 }
 
@@ -86,7 +88,7 @@ func Configure(flags Options, environ []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{static: settings.Values{}, warnings: in.warnings}
+	c := &Config{static: settings.Values{}, warnings: in.warnings, readyLine: in.readyLine.value, notifySocket: in.notifySocket.value}
 	steps := []func(*inputs) error{
 		refuseUnmetSecurity, c.readSettings, c.readIdentity, c.readDataDir, c.readListeners, c.readHTTP, c.readPeers,
 	}

@@ -67,11 +67,12 @@ type inputs struct {
 	settings                                             map[string]input
 	dataDir, listen, advertise, http, clusterID          input
 	peerListen, peerAdvertise, peers, join, localCluster input
+	readyLine, notifySocket                              input
 	warnings                                             []warning
 }
 
 var ownVariables = []string{
-	"SILLAGE_CONFIG", "SILLAGE_DATA_DIR", "SILLAGE_LISTEN", "SILLAGE_ADVERTISE", "SILLAGE_HTTP", "SILLAGE_SET",
+	"SILLAGE_CONFIG", "SILLAGE_DATA_DIR", "SILLAGE_LISTEN", "SILLAGE_ADVERTISE", "SILLAGE_HTTP", "SILLAGE_SET", "SILLAGE_READY_LINE",
 	"SILLAGE_NODE_ID", "SILLAGE_RACK", "SILLAGE_PEER_LISTEN", "SILLAGE_PEER_ADVERTISE", "SILLAGE_PEERS", "SILLAGE_JOIN", "SILLAGE_LOCAL_CLUSTER",
 }
 
@@ -102,6 +103,9 @@ func gather(flags Options, environ []string) (*inputs, error) {
 		advertise: option("--advertise", flags.Advertise, "SILLAGE_ADVERTISE"),
 		http:      option("--http", flags.HTTP, "SILLAGE_HTTP"),
 		clusterID: variable("CLUSTER_ID"),
+
+		readyLine:    variable("SILLAGE_READY_LINE"),
+		notifySocket: variable("NOTIFY_SOCKET"),
 
 		peerListen:    option("--peer-listen", flags.PeerListen, "SILLAGE_PEER_LISTEN"),
 		peerAdvertise: option("--peer-advertise", flags.PeerAdvertise, "SILLAGE_PEER_ADVERTISE"),

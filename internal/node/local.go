@@ -215,6 +215,7 @@ func runLocalCluster(ctx context.Context, config *Config, logger *slog.Logger) e
 		return err
 	}
 	logger.Info("cluster ready", "bootstrap", strings.Join(c.addrs, ","))
+	config.announceReady(logger)
 	running, ctx := errgroup.WithContext(ctx)
 	for _, n := range c.nodes {
 		running.Go(func() error {

@@ -76,6 +76,7 @@ func runBroker(ctx context.Context, config *Config, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	config.announceReady(logger)
 	select {
 	case <-ctx.Done():
 	case <-n.stopping:
