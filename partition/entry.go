@@ -36,6 +36,7 @@ type Write struct {
 	// records it is Producer.Guard, read before the coordinator confirmed the transaction, and they are
 	// refused if a marker has come since. For a marker it is a serial that grows with each transaction
 	// within a coordinator's epoch; one that is no higher than the last is a repeat, and is dropped.
+	// Other batches have a Guard of 0, or else it is the only offset at which they may end.
 	Guard int64
 }
 

@@ -183,6 +183,11 @@ func (p *Partition) append(batch protocol.Batch, guard int64, at log.Placement) 
 	if batch.IsControl() {
 		return p.appendMarker(batch, guard, at)
 	}
+	if guard > 0 && !batch.IsTransactional() {
+		if _, end := p.log.Bounds(); end+int64(batch.LastOffsetDelta())+1 != guard {
+			return p.refuse(protocol.Errorf(kerr.OffsetOutOfRange, "the batch does not begin where the partition ends, at offset %d", end)), nil
+		}
+	}
 	earlier, err := p.producers.check(batch)
 	if earlier != nil {
 		return p.written(earlier.baseOffset, earlier.maxTimestamp), nil

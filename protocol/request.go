@@ -133,7 +133,7 @@ func (r *wireReader) decodeProduce(request *kmsg.ProduceRequest) error {
 		}
 		r.skipTags()
 	}
-	r.skipTags()
+	r.readRestoreTag(request)
 	switch {
 	case r.entries > MaxRequestEntries:
 		return errTooManyEntries(request)

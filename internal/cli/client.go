@@ -197,3 +197,22 @@ func refusal(err error, message string) error {
 	}
 	return fmt.Errorf("%s (%s)", strings.TrimSuffix(message, "."), code.Message)
 }
+
+// brokerError is refusal for a code and a message as a response has them. The code stays in its chain.
+func brokerError(code int16, message *string) error {
+	err := kerr.ErrorForCode(code)
+	if err == nil {
+		return nil
+	}
+	if message == nil {
+		message = new("")
+	}
+	return wordedError{refusal(err, *message), err}
+}
+
+type wordedError struct {
+	error
+	code error
+}
+
+func (e wordedError) Unwrap() error { return e.code }

@@ -38,7 +38,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newServeCommand())
 	root.AddCommand(newACLCommand())
 	root.AddCommand(newTopicCommand(), newGroupCommand(), newProduceCommand(), newConsumeCommand(), newClusterCommand())
-	root.AddCommand(newHealthCommand(), newVersionCommand())
+	root.AddCommand(newBackupCommand(), newRestoreCommand(), newHealthCommand(), newVersionCommand())
 	return root
 }
 

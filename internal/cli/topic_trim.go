@@ -93,7 +93,7 @@ func (c *client) deleteRecords(ctx context.Context, topic string, before offsets
 		case response.Err == nil:
 			starts[response.Partition] = response.LowWatermark
 		case errors.Is(response.Err, kerr.PolicyViolation):
-			failure = fmt.Errorf("%w; its cleanup.policy must include delete", refusal(response.Err, ""))
+			failure = fmt.Errorf("%w; its cleanup.policy must include delete", brokerError(kerr.PolicyViolation.Code, nil))
 		case failure == nil:
 			failure = fmt.Errorf("partition %d: %w", response.Partition, refusal(response.Err, ""))
 		}

@@ -69,7 +69,7 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 			answer.Partition = sent.Partition
 			write, err := cluster.Write{}, topicErr
 			if err == nil {
-				write, err = s.admitWrite(c.ctx, request, topic, sent, now)
+				write, err = s.admitWrite(c.ctx, c.caller, request, topic, sent, now)
 			}
 			if err == nil {
 				writes = append(writes, write)
@@ -103,7 +103,7 @@ func logStart(replica cluster.Replica) int64 {
 
 // admitWrite makes its checks in Kafka's order. On an error, the write has the replica if that was found.
 func (s *Server) admitWrite(
-	ctx context.Context, request *kmsg.ProduceRequest, topic *metadata.Topic, sent kmsg.ProduceRequestTopicPartition, now time.Time,
+	ctx context.Context, from caller, request *kmsg.ProduceRequest, topic *metadata.Topic, sent kmsg.ProduceRequestTopicPartition, now time.Time,
 ) (write cluster.Write, err error) {
 	if sent.Partition < 0 || int(sent.Partition) >= len(topic.Partitions) {
 		return write, kerr.UnknownTopicOrPartition
@@ -127,6 +127,9 @@ func (s *Server) admitWrite(
 		return write, err
 	}
 	write.RequireInSync = request.Acks == acksAll
+	if tag, restoring := restoreTag(request); restoring {
+		return s.admitRestored(from, topic.Name, tag, write, batch)
+	}
 	rules := batchRules(write.Replica.Settings, now)
 	write.Batch, err = rules.Admit(batch)
 	return write, err
