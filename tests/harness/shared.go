@@ -76,8 +76,7 @@ func (s *Shared) Run(m *testing.M) int {
 	code := m.Run()
 	for _, broker := range s.brokers {
 		if code != 0 {
-			lines := strings.Split(broker.Log(), "\n")
-			fmt.Fprintf(os.Stderr, "The log of broker %d ends:\n%s", broker.ID, strings.Join(lines[max(0, len(lines)-logTailLines):], "\n"))
+			fmt.Fprintf(os.Stderr, "The log of broker %d ends:\n%s", broker.ID, Tail(broker.Log(), logTailLines))
 		}
 	}
 	for _, broker := range s.brokers {
@@ -87,6 +86,12 @@ func (s *Shared) Run(m *testing.M) int {
 		}
 	}
 	return code
+}
+
+// Tail returns the last lines of a log.
+func Tail(log string, count int) string {
+	lines := strings.Split(log, "\n")
+	return strings.Join(lines[max(0, len(lines)-count):], "\n")
 }
 
 // WireSettings returns the broker settings that tests/wire needs, on either
