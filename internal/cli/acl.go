@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/auth/acl"
@@ -195,10 +194,10 @@ func (c *client) deleteACLs(ctx context.Context, filters []kmsg.DeleteACLsReques
 }
 
 func aclRefusal(verb string, code int16, message *string) error {
-	if code == 0 {
-		return nil
+	if err := brokerError(code, message); err != nil {
+		return fmt.Errorf("cannot %s ACLs: %w", verb, err)
 	}
-	return fmt.Errorf("cannot %s ACLs: %w", verb, refusal(kerr.ErrorForCode(code), orZero(message)))
+	return nil
 }
 
 type aclRow struct {

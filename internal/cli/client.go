@@ -52,6 +52,8 @@ type client struct {
 	admin   *kadm.Client
 	options []kgo.Opt
 	timeout time.Duration
+	// seesEveryTopic is set once a survey has been checked for that.
+	seesEveryTopic bool
 }
 
 // run connects and calls command. Commands check their usage first, so that a
@@ -191,6 +193,9 @@ func refusal(err error, message string) error {
 	code, ok := errors.AsType[*kerr.Error](err)
 	if !ok {
 		return err
+	}
+	if isDenial(code) {
+		return denial{code, message}
 	}
 	if message == "" {
 		message = code.Description

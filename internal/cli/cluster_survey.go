@@ -95,7 +95,7 @@ func (s *survey) partition(which topicPartition) (surveyedPartition, bool) {
 func (c *client) survey(ctx context.Context) (s *survey, err error) {
 	gaveUp := c.await(ctx, "the cluster", func() (bool, error) {
 		s, err = c.surveyOnce(ctx)
-		return err == nil, nil
+		return err == nil || isDenial(err), nil
 	})
 	if errors.Is(gaveUp, context.Canceled) {
 		return nil, gaveUp
@@ -103,7 +103,7 @@ func (c *client) survey(ctx context.Context) (s *survey, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("describe the cluster: %w", c.connectionCause(refusal(err, "")))
 	}
-	return s, nil
+	return s, c.checkSeesEveryTopic(ctx, s)
 }
 
 // surveyToChange is survey for a command that needs the metadata to have a leader.

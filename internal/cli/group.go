@@ -120,6 +120,9 @@ func (c *client) existingGroup(ctx context.Context, name string) (kadm.ListedGro
 	if err != nil {
 		return kadm.ListedGroup{}, fmt.Errorf("look up group %q: %w", name, err)
 	}
+	if err := c.checkMayDescribeGroup(ctx, name); err != nil {
+		return kadm.ListedGroup{}, err
+	}
 	return kadm.ListedGroup{}, fmt.Errorf("group %q %w; %s", name, errNotFound, suggest(name, listed.Groups(), "see 'broker group list'"))
 }
 

@@ -62,7 +62,9 @@ func (c *client) measureLag(ctx context.Context, group *groupDescription) error 
 	slices.Sort(topics)
 	for _, topic := range slices.Compact(topics) {
 		lags, err := c.topicLag(ctx, topic, committed[topic])
-		if err != nil {
+		if isDenial(err) {
+			c.remark("The lag of group %s leaves out topic %s, which you may not describe.", group.Name, topic)
+		} else if err != nil {
 			return err
 		}
 		for _, member := range group.Members {

@@ -80,7 +80,7 @@ func (d delivery) report(c *client, topic string, failure error) error {
 	if failure != nil {
 		result.Error = failure.Error()
 		// %v, so that the account is not lost when an interrupt is reworded.
-		return errors.Join(fmt.Errorf("%v\n%s", failure, d.shortfall(topic)), c.result(result, ""))
+		return errors.Join(fmt.Errorf("%w\n%s", failure, d.shortfall(topic)), c.result(result, ""))
 	}
 	skipped := ""
 	if d.skipped > 0 {

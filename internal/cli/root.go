@@ -47,7 +47,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	root.PrintErrf("%s: %s\n", cmd.CommandPath(), printableLines(err.Error()))
+	root.PrintErrf("%s: %s\n", cmd.CommandPath(), printableLines(explainDenial(cmd, err).Error()))
 	if errors.As(err, new(usageError)) {
 		root.PrintErrf("Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage

@@ -66,6 +66,13 @@ func (t *topicCreation) run(ctx context.Context, c *client, name string) error {
 		return fmt.Errorf("cannot create topic %q: %w%s", name, refusal(err, response.ErrMessage), flagHint(err))
 	}
 	detail, err := c.awaitTopic(ctx, name, 1)
+	if isDenial(err) { // The right to create a topic does not include the right to describe it.
+		text := sentence("Created topic %s.", name)
+		if exists {
+			text = sentence("Topic %s already exists.", name)
+		}
+		return c.result(map[string]any{"name": name, "created": !exists}, text)
+	}
 	if err != nil {
 		return err
 	}

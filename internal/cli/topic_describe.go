@@ -98,7 +98,10 @@ func (c *client) describeTopic(ctx context.Context, name string, allConfigs bool
 		return err
 	}
 	configs, err := c.configs(ctx, topicOwner(name))
-	if err != nil {
+	if isDenial(err) && !allConfigs {
+		configs = []describedConfig{}
+		c.remark("The configs are left out: showing them needs the permission describe-configs on the topic.")
+	} else if err != nil {
 		return err
 	}
 	description := topicDescription{

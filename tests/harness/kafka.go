@@ -63,14 +63,15 @@ func (b *Broker) prepareKafka(options Options, nodeID int, controllers []string)
 		voters = append(voters, fmt.Sprintf("%d@%s", i+1, addr))
 	}
 	replicas, majority := fmt.Sprint(len(controllers)), fmt.Sprint(len(controllers)/2+1)
+	listeners, protocols := b.clientListeners(options)
 	settings := map[string]string{
 		"process.roles":                  "broker,controller",
 		"node.id":                        fmt.Sprint(nodeID),
 		"controller.quorum.voters":       strings.Join(voters, ","),
 		"controller.listener.names":      "CONTROLLER",
-		"listeners":                      "PLAINTEXT://" + b.Addr + ",CONTROLLER://" + controllers[nodeID-1],
-		"advertised.listeners":           "PLAINTEXT://" + b.Addr,
-		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
+		"listeners":                      listeners + ",CONTROLLER://" + controllers[nodeID-1],
+		"advertised.listeners":           listeners,
+		"listener.security.protocol.map": protocols + ",CONTROLLER:PLAINTEXT",
 		"log.dirs":                       b.DataDir,
 
 		"offsets.topic.replication.factor":                 replicas,

@@ -35,7 +35,12 @@ func newSillage(options Options) (*Broker, error) {
 	if b.HTTPAddr, err = FreeAddr(); err != nil {
 		return nil, err
 	}
-	b.argv = []string{binary, "serve", "--data-dir", b.DataDir, "--listen", b.Addr, "--http", b.HTTPAddr}
+	b.argv = []string{binary, "serve", "--data-dir", b.DataDir, "--http", b.HTTPAddr}
+	if listeners, _ := b.clientListeners(options); len(options.MoreListeners) > 0 {
+		b.AddArgs("--set", "listeners="+listeners)
+	} else {
+		b.AddArgs("--listen", b.Addr)
+	}
 	b.ready = b.probeReadyz
 	return b, nil
 }

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const clusterReader = "describe on the cluster and on every topic"
+
+// permissionsNeeded says what ACLs each command needs. Read, write, delete and alter each imply describe.
+var permissionsNeeded = map[string]string{
+	"topic create":         "create on the topic or on the cluster",
+	"topic describe":       "describe and describe-configs on the topic",
+	"topic alter":          "alter on the topic for -p; describe and alter-configs for -c and --unset",
+	"topic trim":           "delete on the topic",
+	"topic delete":         "delete on the topic",
+	"produce":              "write on the topic, and create if it does not exist",
+	"consume":              "read on the topic, and on the group if there is one",
+	"group list":           "describe on the groups and on their topics",
+	"group describe":       "describe on the group and on its topics",
+	"group seek":           "read on the group and on its topics",
+	"group delete":         "delete on the group",
+	"acl list":             "describe on the cluster",
+	"acl create":           "alter on the cluster",
+	"acl delete":           "alter on the cluster",
+	"cluster status":       clusterReader,
+	"cluster rebalance":    clusterReader + "; alter on the cluster, and alter-configs for --rate",
+	"cluster decommission": clusterReader + "; alter on the cluster, and alter-configs for --rate",
+	"cluster moves":        clusterReader,
+	"cluster upgrade":      clusterReader + "; alter on the cluster",
+}
+
+var deniedResources = map[*kerr.Error]string{
+	kerr.TopicAuthorizationFailed:           "topic",
+	kerr.GroupAuthorizationFailed:           "group",
+	kerr.ClusterAuthorizationFailed:         "cluster",
+	kerr.TransactionalIDAuthorizationFailed: "transactional id",
+}
+
+// A denial is a broker's refusal for want of an ACL.
+type denial struct {
+	code *kerr.Error
+	// message is the broker's own, if it sent one.
+	message string
+}
+
+func (d denial) Error() string {
+	// Kafka's messages hold nothing but the code's meaning, or a dump of the request.
+	if !strings.Contains(d.message, "lacks the permission") {
+		d.message = "the ACLs of the " + deniedResources[d.code] + " do not allow it"
+	}
+	return fmt.Sprintf("%s (%s)", d.message, d.code.Message)
+}
+
+func (d denial) Unwrap() error { return d.code }
+
+func isDenial(err error) bool {
+	for code := range deniedResources {
+		if errors.Is(err, code) {
+			return true
+		}
+	}
+	return false
+}
+
+// explainDenial adds what the command needs to an error that came of an ACL.
+func explainDenial(cmd *cobra.Command, err error) error {
+	if !isDenial(err) {
+		return err
+	}
+	needs, known := permissionsNeeded[strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()+" ")]
+	if !known {
+		return err
+	}
+	return fmt.Errorf("%w\nThis command needs permission to %s; see 'broker acl --help'", err, needs)
+}
+
+// checkMayDescribeGroup tells a group that is hidden from one that does not exist.
+func (c *client) checkMayDescribeGroup(ctx context.Context, name string) error {
+	if err := c.admin.FindGroupCoordinators(ctx, name)[name].Err; isDenial(err) {
+		return fmt.Errorf("look up group %q: %w", name, refusal(err, ""))
+	}
+	return nil
+}
+
+// checkSeesEveryTopic fails if ACLs hid topics from a survey, which would then be wrong about what is safe.
+// Brokers list the topics on their disks to anyone who may describe the cluster.
+func (c *client) checkSeesEveryTopic(ctx context.Context, s *survey) error {
+	if c.seesEveryTopic {
+		return nil
+	}
+	c.seesEveryTopic = true // The command ends if it does not.
+	ctx, cancel := context.WithTimeout(ctx, c.timeout/3)
+	defer cancel()
+	probe := kmsg.DescribeACLsRequest{
+		ResourceType: kmsg.ACLResourceTypeCluster, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal: new("User:*"), Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+	}
+	if answer, err := probe.RequestWith(ctx, c.kafka); err == nil && answer.ErrorCode == kerr.SecurityDisabled.Code {
+		return nil
+	}
+	unseen := map[string]bool{}
+	for _, broker := range s.brokerIDs(func(b *surveyedBroker) bool { return b.Up }) {
+		dirs, _ := c.admin.DescribeBrokerLogDirs(ctx, broker, nil) // One that does not answer is known through the others.
+		for _, dir := range dirs {
+			for topic := range dir.Topics {
+				if _, seen := s.partition(topicPartition{Topic: topic}); !seen {
+					unseen[topic] = true
+				}
+			}
+		}
+	}
+	for topic := range unseen {
+		if _, err := c.topic(ctx, topic); isDenial(err) { // Otherwise it is new, or just deleted.
+			return err
+		}
+	}
+	return nil
+}
