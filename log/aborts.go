@@ -43,7 +43,7 @@ func decodeAbort(encoded []byte) (abort Abort) {
 // RecordAbort lists an abort whose marker is the last batch appended.
 func (l *Log) RecordAbort(abort Abort) error {
 	active := &l.state.segments[len(l.state.segments)-1]
-	err := l.files.with(l.path(active.baseOffset, abortsSuffix), storage.Create, func(file storage.File) error {
+	err := l.files.with(l.path(*active, abortsSuffix), storage.Create, func(file storage.File) error {
 		_, err := file.WriteAt(abort.appendTo(nil), active.aborts*abortBytes)
 		return err
 	})
@@ -52,12 +52,35 @@ func (l *Log) RecordAbort(abort Abort) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if active.aborts == 0 || abort.FirstOffset < active.firstAborted {
-		active.firstAborted = abort.FirstOffset
-	}
-	active.aborts++
-	active.lastAbortMarker = abort.MarkerOffset
+	active.addAbort(abort)
 	return nil
+}
+
+func (s *segment) addAbort(abort Abort) {
+	if s.aborts == 0 || abort.FirstOffset < s.firstAborted {
+		s.firstAborted = abort.FirstOffset
+	}
+	s.aborts++
+	s.lastAbortMarker = abort.MarkerOffset
+}
+
+// ReadStable is ReadBefore with the aborted transactions that overlap the batches. Asked for apart, the batches
+// could come from before a cleaning and the aborts from after it, and aborted records would pass for committed.
+func (l *Log) ReadStable(offset, limit int64, maxBytes int, atLeastOne bool) (Range, []Abort, error) {
+	for {
+		swaps := l.swaps.Load()
+		batches, err := l.ReadBefore(offset, limit, maxBytes, atLeastOne)
+		if err != nil || batches.Len() == 0 {
+			return batches, nil, err
+		}
+		aborts, err := l.Aborted(offset, batches.Next)
+		if err == nil && l.swaps.Load() == swaps {
+			return batches, aborts, nil
+		}
+		if batches.Release(); err != nil {
+			return Range{}, nil, err
+		}
+	}
 }
 
 // Aborted returns the aborted transactions that overlap the offsets from from up to to, in the order of their markers.
@@ -94,7 +117,7 @@ func (l *Log) pinAborts(from, to int64) (lists []abortList, _ error) {
 		if seg.aborts == 0 || seg.lastAbortMarker < from || seg.firstAborted >= to {
 			continue
 		}
-		file, err := l.files.acquire(l.path(seg.baseOffset, abortsSuffix), storage.Existing)
+		file, err := l.files.acquire(l.path(seg, abortsSuffix), storage.Existing)
 		if err != nil {
 			return lists, err
 		}

@@ -15,10 +15,11 @@ const copyChunkBytes = 1 << 20
 type Source func(name string, position int64, length int) ([]byte, error)
 
 // Copy brings the files in a folder up to another replica's State, in as many passes as it takes.
-// It writes only bytes that appending would have written.
+// A name stands for the same bytes everywhere, so it harms no file that is already there.
 type Copy struct {
 	files *Files
 	dir   string
+	own   State
 	have  map[string]int64
 	dirty map[string]struct{}
 	// Guard, if set, runs each change to the folder, or refuses to.
@@ -27,11 +28,37 @@ type Copy struct {
 
 // NewCopy starts from the files that have describes.
 func NewCopy(files *Files, dir string, have State) *Copy {
-	c := &Copy{files: files, dir: dir, have: map[string]int64{}, dirty: map[string]struct{}{}}
+	c := &Copy{files: files, dir: dir, own: have, have: map[string]int64{}, dirty: map[string]struct{}{}}
 	for _, file := range have.extents() {
 		c.have[file.name] = file.sizeBytes
 	}
 	return c
+}
+
+// Goal returns the state to fetch in order to catch up with theirs.
+//
+// If they have cleaned only what this replica holds in full segments, it keeps those, and ends up as if it had
+// replayed the appends. Otherwise they may have dropped a tombstone or a marker that it never saw, so it takes all of theirs.
+func (c *Copy) Goal(theirs State) State {
+	own := c.own
+	seam := max(own.cleanedFilesEnd(), theirs.cleanedFilesEnd())
+	kept := own.firstFrom(seam)
+	if seam <= theirs.Start || kept == 0 || kept > len(own.fullSegments()) || own.segmentEnd(kept-1) != seam {
+		return theirs
+	}
+	trimmed := max(own.firstFrom(theirs.Start+1)-1, 0)
+	theirs.cleanedTo, theirs.segments = own.cleanedTo, slices.Concat(own.segments[trimmed:kept], theirs.segments[theirs.firstFrom(seam):])
+	return theirs
+}
+
+// cleanedFilesEnd is the offset from which every segment is as it was appended.
+func (s State) cleanedFilesEnd() int64 {
+	for i, seg := range slices.Backward(s.segments) {
+		if seg.cleaning != 0 {
+			return s.segmentEnd(i)
+		}
+	}
+	return 0
 }
 
 func (s State) extents() []extent {
@@ -116,16 +143,16 @@ func (c *Copy) Flush(want State, unsynced *Unsynced) {
 	}
 }
 
-// Strays returns the names of the segment and index files in dir that come before state.
+// Strays returns the names of the files in dir whose segments state lacks, apart from those that a later append may make.
 func (c *Files) Strays(dir string, state State) ([]string, error) {
-	first := state.End
-	if len(state.segments) > 0 {
-		first = state.segments[0].baseOffset
-	}
 	names, err := c.List(dir)
 	return slices.DeleteFunc(names, func(name string) bool {
-		baseOffset, ok := parseFileName(name)
-		return !ok || baseOffset >= first
+		named, ok := parseFileName(name)
+		if !ok || named.baseOffset >= state.End {
+			return true
+		}
+		i := state.firstFrom(named.baseOffset)
+		return i < len(state.segments) && state.segments[i].baseOffset == named.baseOffset && state.segments[i].cleaning == named.cleaning
 	}), err
 }
 

@@ -50,7 +50,7 @@ func (v *segmentView) floor(notPast func(indexEntry) bool) (indexEntry, error) {
 	if v.indexed == 0 {
 		return found, nil
 	}
-	path := v.log.path(v.baseOffset, indexSuffix)
+	path := v.log.path(v.segment, indexSuffix)
 	var encoded [indexEntryBytes]byte
 	for low, high := int64(0), v.indexed; low < high; {
 		middle := (low + high) / 2

@@ -3,7 +3,8 @@
 // A log never syncs. Its owner stores a State once the files behind it are
 // synced, and after a crash repeats the appends that followed. The same appends
 // give the same bytes in the same files on every replica, so a replica catches
-// up by copying the ends of files.
+// up by copying the ends of files. Cleaning is each replica's own affair: it
+// replaces full segments with files of new names.
 //
 // It is not offered to other programs.
 package log
@@ -14,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/storage"
@@ -34,6 +36,9 @@ type Log struct {
 
 	activePath  string // empty until the files have been cut back to state
 	changedFrom int64  // the End of the last Capture
+
+	swaps   atomic.Int64 // how often a cleaning has replaced segments
+	renamed bool         // whether it has since the last Capture
 }
 
 // Placement says where and when a batch is appended.
@@ -85,7 +90,7 @@ func (l *Log) Append(batch protocol.Batch, at Placement) (int64, error) {
 			return 0, err
 		}
 		active, mode = newSegment(baseOffset, batchMs), storage.Create
-		l.activePath = l.path(baseOffset, batchesSuffix)
+		l.activePath = l.path(active, batchesSuffix)
 	}
 
 	stamp := make([]byte, stampBytes)
@@ -100,12 +105,9 @@ func (l *Log) Append(batch protocol.Batch, at Placement) (int64, error) {
 	}
 
 	l.mu.Lock()
-	if active.sizeBytes-active.lastEntry.position >= indexIntervalBytes {
-		active.lastEntry = indexEntry{baseOffset, active.sizeBytes, active.maxTimestamp}
+	if active.add(batch, baseOffset) {
 		l.pending = append(l.pending, active.lastEntry)
 	}
-	active.sizeBytes += int64(len(batch))
-	active.maxTimestamp = max(active.maxTimestamp, batch.MaxTimestamp())
 	active.writtenMs = at.NowMs
 	if continues {
 		l.state.segments[len(l.state.segments)-1] = active
@@ -123,7 +125,7 @@ func (l *Log) Append(batch protocol.Batch, at Placement) (int64, error) {
 
 // activeFor returns the last segment if a batch belongs in it.
 func (l *Log) activeFor(batchBytes int, batchMs int64, at Placement) (segment, bool) {
-	if len(l.state.segments) == 0 {
+	if len(l.state.segments) == 0 || l.state.rolledAt == l.state.End {
 		return segment{}, false
 	}
 	last := l.state.segments[len(l.state.segments)-1]
@@ -136,7 +138,7 @@ func (l *Log) FlushIndex() error {
 		return nil
 	}
 	active := &l.state.segments[len(l.state.segments)-1]
-	err := l.files.with(l.path(active.baseOffset, indexSuffix), storage.Create, func(file storage.File) error {
+	err := l.files.with(l.path(*active, indexSuffix), storage.Create, func(file storage.File) error {
 		_, err := file.WriteAt(encodeIndex(l.pending), active.indexed*indexEntryBytes)
 		return err
 	})
@@ -161,22 +163,22 @@ func (l *Log) cutToState() error {
 		return err
 	}
 	for _, name := range names {
-		if baseOffset, ok := parseFileName(name); ok && baseOffset >= l.state.End {
+		if named, ok := parseFileName(name); ok && named.baseOffset >= l.state.End {
 			if err := l.files.Remove(filepath.Join(l.dir, name)); err != nil {
 				return err
 			}
 		}
 	}
-	activeOffset := l.state.End
+	active := segment{baseOffset: l.state.End}
 	if n := len(l.state.segments); n > 0 {
-		activeOffset = l.state.segments[n-1].baseOffset
-		for _, kept := range l.state.segments[n-1].extents() {
+		active = l.state.segments[n-1]
+		for _, kept := range active.extents() {
 			if err := l.cutFile(kept); err != nil {
 				return err
 			}
 		}
 	}
-	l.activePath = l.path(activeOffset, batchesSuffix)
+	l.activePath = l.path(active, batchesSuffix)
 	return nil
 }
 
@@ -201,20 +203,23 @@ func (l *Log) Capture(unsynced *Unsynced) (State, error) {
 	}
 	for i := len(l.state.segments) - 1; i >= 0 && l.state.segmentEnd(i) > l.changedFrom; i-- {
 		seg := l.state.segments[i]
-		unsynced.addFile(l.path(seg.baseOffset, batchesSuffix), seg.baseOffset >= l.changedFrom)
+		unsynced.addFile(l.path(seg, batchesSuffix), seg.baseOffset >= l.changedFrom)
 		if seg.lastEntry.offset >= l.changedFrom && seg.indexed > 0 {
-			unsynced.addFile(l.path(seg.baseOffset, indexSuffix), false)
+			unsynced.addFile(l.path(seg, indexSuffix), false)
 			unsynced.AddDir(l.dir)
 		}
 		if seg.lastAbortMarker >= l.changedFrom && seg.aborts > 0 {
-			unsynced.addFile(l.path(seg.baseOffset, abortsSuffix), false)
+			unsynced.addFile(l.path(seg, abortsSuffix), false)
 			unsynced.AddDir(l.dir)
 		}
 	}
-	l.changedFrom = l.state.End
+	if l.renamed {
+		unsynced.AddDir(l.dir)
+	}
+	l.changedFrom, l.renamed = l.state.End, false
 	return l.State(), nil
 }
 
-func (l *Log) path(baseOffset int64, suffix string) string {
-	return l.dir + string(filepath.Separator) + fileName(baseOffset, suffix)
+func (l *Log) path(seg segment, suffix string) string {
+	return l.dir + string(filepath.Separator) + seg.name(suffix)
 }

@@ -201,7 +201,7 @@ func TestLostOrShortenedSegmentIsReportedAsDamage(t *testing.T) {
 			fsys := crashfs.New()
 			l, _ := oneEach(t, fsys, 1, 2)
 			state := checkpoint(t, l)
-			check(t, damage(fsys, l.path(1, batchesSuffix)))
+			check(t, damage(fsys, l.path(segment{baseOffset: 1}, batchesSuffix)))
 			l = openOn(fsys, state)
 			_, err := read(l, 0, 1000, true)
 			check(t, err)
@@ -227,7 +227,7 @@ func indexedLog(t testing.TB) (*crashfs.FS, *Log, State) {
 
 func TestDamagedIndexNeverMakesAReaderSkipRecords(t *testing.T) {
 	fsys, l, state := indexedLog(t)
-	path := l.path(0, indexSuffix)
+	path := l.path(segment{}, indexSuffix)
 	index, err := crashfs.ReadFile(fsys, path)
 	check(t, err)
 	for bit := range len(index) * 8 {
@@ -298,7 +298,7 @@ func FuzzDamagedFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, segmentAt uint16, segmentBytes []byte, indexAt uint8, indexBytes []byte) {
 		damaged := openOn(intact.Clone(), state)
 		overwrite := func(suffix string, at int64, with []byte) {
-			check(t, damaged.files.with(l.path(0, suffix), storage.Existing, func(file storage.File) error {
+			check(t, damaged.files.with(l.path(segment{}, suffix), storage.Existing, func(file storage.File) error {
 				return file.WriteVectorAt([][]byte{with}, at)
 			}))
 		}

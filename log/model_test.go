@@ -157,8 +157,8 @@ func runModel(t *testing.T, seed uint64, crashPercent int) map[string]string {
 	// A removal is not synced here, so a power cut may bring a trimmed file back.
 	kept := baseOffsets(m.log)
 	maps.DeleteFunc(files, func(path, _ string) bool {
-		baseOffset, _ := parseFileName(path[len(testDir)+1:])
-		return crashPercent > 0 && !slices.Contains(kept, baseOffset)
+		named, _ := parseFileName(path[len(testDir)+1:])
+		return crashPercent > 0 && !slices.Contains(kept, named.baseOffset)
 	})
 	return files
 }

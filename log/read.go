@@ -1,6 +1,7 @@
 package log
 
 import (
+	"errors"
 	"io"
 	"math"
 	"slices"
@@ -52,7 +53,7 @@ func (r Range) Release() {
 	}
 }
 
-// Read returns the batches of one segment, from the one that holds offset, that fit in maxBytes.
+// Read returns the batches of one segment, from the first that reaches offset, that fit in maxBytes.
 // With atLeastOne, the first batch is returned however large it is.
 func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Range, error) {
 	return l.ReadBefore(offset, math.MaxInt64, maxBytes, atLeastOne)
@@ -65,6 +66,10 @@ func (l *Log) ReadBefore(offset, limit int64, maxBytes int, atLeastOne bool) (Ra
 		return Range{Next: offset}, err
 	}
 	first, excluded, err := view.span(offset, limit, int64(maxBytes), atLeastOne)
+	if errors.Is(err, errReplaced) {
+		view.file.release()
+		return l.ReadBefore(offset, limit, maxBytes, atLeastOne)
+	}
 	_, end := l.Bounds()
 	batches := Range{file: view.file, position: first.position, length: excluded.position - first.position, Next: max(offset, excluded.baseOffset)}
 	batches.More = batches.Next < min(end, limit)

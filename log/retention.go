@@ -13,12 +13,8 @@ func (l *Log) RetainedStart(keep Retention, nowMs int64) int64 {
 	defer l.mu.RUnlock()
 	start, remainingBytes := l.state.Start, l.state.SizeBytes()
 	for i, seg := range l.state.segments {
-		newestMs := seg.maxTimestamp
-		if newestMs < 0 {
-			newestMs = seg.writtenMs
-		}
 		remainingBytes -= seg.sizeBytes
-		tooOld := keep.Ms >= 0 && nowMs-newestMs > keep.Ms
+		tooOld := keep.Ms >= 0 && nowMs-seg.newestMs() > keep.Ms
 		tooMuch := keep.Bytes >= 0 && remainingBytes >= keep.Bytes
 		if !tooOld && !tooMuch {
 			break
@@ -36,11 +32,7 @@ func (l *Log) Trim(offset int64) (unneeded []string) {
 	l.state.Start = max(l.state.Start, min(offset, l.state.End))
 	dropped := 0
 	for ; dropped < len(l.state.segments) && l.state.segmentEnd(dropped) <= l.state.Start; dropped++ {
-		baseOffset := l.state.segments[dropped].baseOffset
-		unneeded = append(unneeded, fileName(baseOffset, batchesSuffix), fileName(baseOffset, indexSuffix))
-		if l.state.segments[dropped].aborts > 0 {
-			unneeded = append(unneeded, fileName(baseOffset, abortsSuffix))
-		}
+		unneeded = append(unneeded, l.state.segments[dropped].names()...)
 	}
 	l.state.segments = slices.Delete(l.state.segments, 0, dropped)
 	if len(l.state.segments) == 0 {

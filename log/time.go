@@ -25,8 +25,8 @@ func (l *Log) FirstAtOrAfter(timestamp int64) (Moment, error) {
 			return NoMoment, nil
 		}
 		moment, next, err := l.searchBatch(offset, timestamp)
-		if errors.Is(err, ErrOutOfRange) {
-			continue // The start moved meanwhile.
+		if errors.Is(err, ErrOutOfRange) || errors.Is(err, errReplaced) {
+			continue // The start moved meanwhile, or the segment was cleaned.
 		}
 		if err != nil || moment != NoMoment {
 			return moment, err
@@ -48,7 +48,7 @@ func (l *Log) Newest() (Moment, error) {
 	if err != nil || moment != NoMoment {
 		return moment, err
 	}
-	// The record was before the start, in a segment that is partly kept. Bisect for the highest one left.
+	// The record was before the start, in a segment that is partly kept, or was cleaned out of its batch. Bisect for the highest one left.
 	for low, high := int64(0), highest-1; low <= high; {
 		middle := low + (high-low)/2
 		found, err := l.FirstAtOrAfter(middle)

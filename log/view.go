@@ -14,11 +14,15 @@ import (
 // ErrOutOfRange reports an offset before the log's start or past its end.
 var ErrOutOfRange = errors.New("the offset is outside the log")
 
+// errReplaced tells a reader to start again, because a cleaning has taken the index of its segment away.
+var errReplaced = errors.New("the segment was replaced")
+
 // segmentView is a segment as it was at one moment, with its file pinned.
 type segmentView struct {
 	segment
 	log     *Log
 	end     int64
+	swaps   int64
 	pending []indexEntry
 	file    *handle
 }
@@ -35,21 +39,24 @@ func (l *Log) viewAt(offset int64) (*segmentView, error) {
 	}
 	segments := l.state.segments
 	i := sort.Search(len(segments), func(i int) bool { return l.state.segmentEnd(i) > offset })
-	view := &segmentView{segment: segments[i], log: l, end: l.state.segmentEnd(i)}
+	view := &segmentView{segment: segments[i], log: l, end: l.state.segmentEnd(i), swaps: l.swaps.Load()}
 	if i == len(segments)-1 {
 		view.pending = l.pending
 	}
 	var err error
-	if view.file, err = l.files.acquire(l.path(view.baseOffset, batchesSuffix), storage.Existing); err != nil {
+	if view.file, err = l.files.acquire(l.path(view.segment, batchesSuffix), storage.Existing); err != nil {
 		return nil, missingIsCorrupt(err)
 	}
 	return view, nil
 }
 
-// explain tells an index that was trimmed away under a reader from one that is lost.
+// explain tells an index that was trimmed or cleaned away under a reader from one that is lost.
 func (v *segmentView) explain(err error) error {
 	if start, _ := v.log.Bounds(); err != nil && start >= v.end {
 		return ErrOutOfRange
+	}
+	if err != nil && v.log.swaps.Load() != v.swaps {
+		return errReplaced
 	}
 	return missingIsCorrupt(err)
 }

@@ -22,6 +22,7 @@ const (
 	kindExpireProducers
 	kindSeal
 	kindAdopt
+	kindRoll
 )
 
 // Write is a validated batch for one partition.
@@ -160,6 +161,8 @@ func (s *Set) Apply(term uint64, entry []byte) (any, error) {
 		return applyItems(r, readTrim, func(trim Trim) (Result, error) { return s.trim(trim), nil })
 	case kindExpireProducers:
 		return applyItems(r, readID, func(id ID) (Result, error) { return s.expireProducers(id, argument), nil })
+	case kindRoll:
+		return applyItems(r, readID, s.roll)
 	case kindSeal:
 		return applyItems(r, readSeal, func(seal Seal) (Result, error) { return s.seal(seal, uint64(argument)) })
 	case kindAdopt:

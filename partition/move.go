@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -99,6 +98,10 @@ func (s *Set) adopt(adoption Adoption, term, revision uint64) (Result, error) {
 		return Result{}, fmt.Errorf("partition %s: %w", p.id, storage.ErrNotHere)
 	case arrived == nil:
 		sealed.log = log.State{Start: sealed.log.End, End: sealed.log.End}
+	default:
+		if sealed.log, err = s.arrivedLog(p, arrived, sealed.log); err != nil {
+			return Result{}, err
+		}
 	}
 	epoch := adoption.LeaderEpoch
 	if n := len(sealed.epochs); n > 0 {
@@ -108,6 +111,21 @@ func (s *Set) adopt(adoption Adoption, term, revision uint64) (Result, error) {
 	s.put(s.newPartition(sealed))
 	p.close()
 	return Result{}, nil
+}
+
+// arrivedLog returns the segments that this replica copied, and gives up the other files. The entry lists those
+// of the leader, whose source may have cleaned differently.
+func (s *Set) arrivedLog(p *Partition, arrived []byte, sealed log.State) (log.State, error) {
+	own, err := decodeRecord(arrived)
+	if err != nil {
+		return log.State{}, err
+	}
+	if own.log.Start != sealed.Start || own.log.End != sealed.End {
+		return log.State{}, fmt.Errorf("partition %s arrived with other offsets than were sealed: %w", p.id, storage.ErrNotHere)
+	}
+	strays, err := s.files.Strays(s.folder(p.id, p.generation), own.log)
+	s.giveUp(p, strays)
+	return own.log, err
 }
 
 // Export describes a partition for Arrival.Pass. It is exact once the partition is sealed.
@@ -132,18 +150,8 @@ type Arrival struct {
 // Receive starts the copy for an arriving partition. It ends with an error once that is adopted or closed.
 func (s *Set) Receive(p *Partition) *Arrival {
 	a := &Arrival{set: s, partition: p, copy: log.NewCopy(s.files, s.folder(p.id, p.generation), log.State{})}
-	a.copy.Guard = a.whileArriving
+	a.copy.Guard = p.whileOpen
 	return a
-}
-
-// whileArriving keeps a late write from bringing back a folder that a close has given up.
-func (a *Arrival) whileArriving(change func() error) error {
-	a.partition.mu.RLock()
-	defer a.partition.mu.RUnlock()
-	if a.partition.closed {
-		return errors.New("the partition is no longer arriving")
-	}
-	return change()
 }
 
 // Link shares what it can of the files of from, the partition in a shard of this broker that it leaves.
@@ -167,15 +175,8 @@ func (a *Arrival) Pass(exported []byte, read log.Source) (arrived bool, _ error)
 	files, dir := a.set.files, a.set.folder(a.partition.id, a.partition.generation)
 	var unsynced log.Unsynced
 	a.copy.Flush(theirs.log, &unsynced)
-	strays, err := files.Strays(dir, theirs.log)
-	for _, name := range strays {
-		err = errors.Join(err, files.Remove(filepath.Join(dir, name)))
-	}
-	if err == nil {
-		err = files.Sync(&unsynced)
-	}
-	if err == nil {
-		err = a.whileArriving(func() error { return files.Publish(filepath.Join(dir, arrivedFile), exported) })
+	if err = files.Sync(&unsynced); err == nil {
+		err = a.partition.whileOpen(func() error { return files.Publish(filepath.Join(dir, arrivedFile), exported) })
 	}
 	return err == nil, err
 }

@@ -42,6 +42,9 @@ type Partition struct {
 	arriving   bool
 	log        *log.Log
 
+	// swapping is held to put cleaned segments in, and shared by the readers that this must wait for. It comes before every other lock.
+	swapping sync.RWMutex
+
 	// mu guards the rest against readers; apply reads without it.
 	mu        sync.RWMutex
 	producers producers
@@ -93,6 +96,12 @@ func (p *Partition) ReadBefore(offset, limit int64, maxBytes int, atLeastOne boo
 	return batches, p.readError(err)
 }
 
+// ReadStable is log.Log.ReadStable with Kafka's errors.
+func (p *Partition) ReadStable(offset, limit int64, maxBytes int, atLeastOne bool) (log.Range, []log.Abort, error) {
+	batches, aborts, err := p.log.ReadStable(offset, limit, maxBytes, atLeastOne)
+	return batches, aborts, p.readError(err)
+}
+
 // FirstAtOrAfter returns the first record whose timestamp is at least timestamp, or log.NoMoment.
 func (p *Partition) FirstAtOrAfter(timestamp int64) (log.Moment, error) {
 	moment, err := p.log.FirstAtOrAfter(timestamp)
@@ -142,6 +151,16 @@ func (p *Partition) Unwatch(watcher Watcher) {
 func (p *Partition) Notify() { p.change(func() {}) }
 
 func (p *Partition) close() { p.change(func() { p.closed = true }) }
+
+// whileOpen keeps a late write in the background from bringing back a folder that a close has given up.
+func (p *Partition) whileOpen(change func() error) error {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if p.closed {
+		return errNotHere
+	}
+	return change()
+}
 
 func (p *Partition) change(mutate func()) {
 	p.mu.Lock()

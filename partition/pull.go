@@ -19,7 +19,7 @@ func (s *Set) ReadFile(name string, position int64, length int) ([]byte, error) 
 }
 
 // Pull copies and syncs what this replica lacks of the files behind another's checkpoint.
-// It returns that checkpoint's rows, with whatever they leave unneeded here marked for Sweep.
+// It returns that checkpoint's rows, with the segments that this replica keeps, and whatever is unneeded marked for Sweep.
 func (s *Set) Pull(rows []storage.Row, read func(name string, position int64, length int) ([]byte, error)) ([]storage.Row, error) {
 	var kept []storage.Row
 	var unsynced log.Unsynced
@@ -43,7 +43,12 @@ func (s *Set) Pull(rows []storage.Row, read func(name string, position int64, le
 		if theirs.arriving {
 			continue
 		}
-		strays, err := s.pullPartition(theirs, read, &unsynced)
+		pulled, err := s.pullPartition(theirs, read, &unsynced)
+		if err != nil {
+			return nil, err
+		}
+		kept[len(kept)-1].Value = s.newPartition(theirs).encode(pulled)
+		strays, err := s.files.Strays(s.folder(theirs.id, theirs.generation), pulled)
 		if err != nil {
 			return nil, err
 		}
@@ -63,20 +68,21 @@ func (s *Set) Pull(rows []storage.Row, read func(name string, position int64, le
 	return kept, s.files.Sync(&unsynced)
 }
 
-func (s *Set) pullPartition(theirs record, read log.Source, unsynced *log.Unsynced) (strays []string, _ error) {
+func (s *Set) pullPartition(theirs record, read log.Source, unsynced *log.Unsynced) (log.State, error) {
 	dir := s.folder(theirs.id, theirs.generation)
 	if s.pulls[dir] == nil {
 		have, err := s.storedLog(theirs.id, theirs.generation)
 		if err != nil {
-			return nil, err
+			return log.State{}, err
 		}
 		s.pulls[dir] = log.NewCopy(s.files, dir, have)
 	}
-	if err := s.pulls[dir].Fetch(theirs.log, inFolder(theirs, read)); err != nil {
-		return nil, err
+	goal := s.pulls[dir].Goal(theirs.log)
+	if err := s.pulls[dir].Fetch(goal, inFolder(theirs, read)); err != nil {
+		return log.State{}, err
 	}
-	s.pulls[dir].Flush(theirs.log, unsynced)
-	return s.files.Strays(dir, theirs.log)
+	s.pulls[dir].Flush(goal, unsynced)
+	return goal, nil
 }
 
 // storedLog returns what the last checkpoint holds of one stay of a partition.

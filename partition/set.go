@@ -161,12 +161,17 @@ func (s *Set) trim(trim Trim) Result {
 	if _, end := p.Bounds(); trim.Offset < 0 || trim.Offset > end {
 		return Refused(protocol.Errorf(kerr.OffsetOutOfRange, "offset %d is outside the log, which ends at %d", trim.Offset, end))
 	}
-	for _, name := range p.log.Trim(trim.Offset) {
-		s.unneeded = append(s.unneeded, filepath.Join(folderName(p.id, p.generation), name))
-	}
+	s.giveUp(p, p.log.Trim(trim.Offset))
 	start, _ := p.Bounds()
 	p.change(func() { p.epochs.trim(start) })
 	return Result{LogStart: start}
+}
+
+// giveUp has files of a partition removed once the next checkpoint has committed.
+func (s *Set) giveUp(p *Partition, names []string) {
+	for _, name := range names {
+		s.unneeded = append(s.unneeded, filepath.Join(folderName(p.id, p.generation), name))
+	}
 }
 
 func (s *Set) expireProducers(id ID, beforeMs int64) Result {

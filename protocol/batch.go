@@ -31,6 +31,7 @@ const (
 	logAppendTimeFlag = 0x08
 	transactionalFlag = 0x10
 	controlFlag       = 0x20
+	deleteHorizonFlag = 0x40
 )
 
 const (

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"errors"
 	"io"
 	"strings"
 	"time"
@@ -15,6 +16,9 @@ const (
 	// checkpointTick is how often a shard looks for work that no write has prompted.
 	checkpointTick = time.Second
 )
+
+// ErrNotApplying refuses a change to the machine of a replica that is catching up or has stopped.
+var ErrNotApplying = errors.New("the replica is not applying entries")
 
 // checkpoint is the place in the Raft log that the machine's stored state has reached.
 type checkpoint struct {
@@ -33,6 +37,9 @@ func (s *Shard) loadCheckpoint() error {
 	s.appliedIndex.Store(stored.Index)
 	return err
 }
+
+// AppliedIndex is the last entry that the machine has been given.
+func (s *Shard) AppliedIndex() uint64 { return s.appliedIndex.Load() }
 
 func (s *Shard) uncheckpointedBytes() int64 { return s.journal.BytesAfter(s.checkpoint.Load().Index) }
 
@@ -102,8 +109,51 @@ func (s *Shard) Checkpoint() {
 			s.logger.Debug("checkpoint put off", "error", err)
 		}
 	}
+	if !s.closed {
+		s.check(s.storeAmendments)
+	}
 	s.checkpointing.Unlock()
 	s.tidy()
+}
+
+// Amend runs, between two entries, a change to the machine that is this replica's own affair.
+// A checkpoint soon stores it, even if no entry follows.
+func (s *Shard) Amend(change func() error) error {
+	s.applying.Lock()
+	defer s.applying.Unlock()
+	if s.failed.Load() || s.stalled.Load() {
+		return ErrNotApplying
+	}
+	err := change()
+	if err == nil {
+		s.wantsSweep.Store(true)
+	}
+	return err
+}
+
+// storeAmendments stores the checkpoint anew when only Amend has changed the machine, for which Raft takes no snapshot.
+func (s *Shard) storeAmendments() (err error) {
+	at := *s.checkpoint.Load()
+	s.applying.Lock()
+	amended := !s.stalled.Load() && s.appliedIndex.Load() <= at.Index && (s.wantsSweep.Load() || len(s.captured) > 0)
+	if amended {
+		err = s.capture()
+	}
+	s.applying.Unlock()
+	if !amended || err != nil {
+		return err
+	}
+	return s.storeCheckpoint(&at)
+}
+
+// capture keeps the machine's changes for the next checkpoint that commits. The caller holds s.applying.
+func (s *Shard) capture() error {
+	captured, err := s.machine.Capture()
+	if err == nil {
+		s.captured = append(s.captured, captured)
+		s.wantsSweep.Store(false)
+	}
+	return err
 }
 
 // tidy removes what the checkpoint has made unnecessary, and no peer is copying.
@@ -114,17 +164,22 @@ func (s *Shard) tidy() {
 		return
 	}
 	s.check(func() error { return s.journal.Trim(s.neededFrom()) })
-	if index := s.checkpoint.Load().Index; index != s.sweptIndex && len(s.leases.indexes()) == 0 {
+	// While this replica catches up, it may be copying anew a file that it had given up.
+	if at := s.checkpoint.Load(); at != s.swept && len(s.leases.indexes()) == 0 && !s.stalled.Load() {
 		s.check(s.machine.Sweep)
-		s.sweptIndex = index
+		s.swept = at
 	}
 }
 
-// commitCheckpoint syncs the machine's files, then stores its state and next in one batch.
 func (s *Shard) commitCheckpoint(next *checkpoint) error {
 	if next.Index <= s.checkpoint.Load().Index {
 		return raft.ErrNothingNewToSnapshot
 	}
+	return s.storeCheckpoint(next)
+}
+
+// storeCheckpoint syncs the machine's files, then stores its state and next in one batch.
+func (s *Shard) storeCheckpoint(next *checkpoint) error {
 	s.applying.Lock()
 	captured := s.captured
 	s.captured = nil

@@ -128,13 +128,10 @@ func (m raftMachine) Snapshot() (raft.FSMSnapshot, error) {
 	if m.failed.Load() || m.stalled.Load() {
 		return nil, errFailed
 	}
-	captured, err := m.machine.Capture()
-	if err != nil {
+	if err := m.capture(); err != nil {
 		m.fail(err)
 		return nil, err
 	}
-	m.captured = append(m.captured, captured)
-	m.wantsSweep.Store(false)
 	return emptySnapshot{}, nil
 }
 

@@ -72,7 +72,7 @@ type Shard struct {
 	captured      []func(*storage.Batch) error // in order, not yet committed
 	checkpointing sync.Mutex
 	closed        bool
-	sweptIndex    uint64
+	swept         *checkpoint
 	checkpoint    atomic.Pointer[checkpoint]
 	checkpointed  Signal
 	checkpointNow chan struct{}

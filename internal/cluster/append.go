@@ -83,7 +83,7 @@ func (m *Member) Append(ctx context.Context, writes []Write) *Appending {
 		entry.places = append(entry.places, i)
 		entry.writes = append(entry.writes, partition.Write{
 			ID: replica.ID(), LeaderEpoch: replica.LeaderEpoch, Batch: write.Batch, Guard: write.Guard,
-			SegmentBytes: replica.Settings.SegmentBytes, SegmentMs: replica.Settings.SegmentMs,
+			SegmentBytes: replica.Settings.SegmentBytes, SegmentMs: replica.Settings.RollMs(),
 		})
 	}
 	nowMs := time.Now().UnixMilli()

@@ -147,17 +147,24 @@ func (a *arrival) throttle(ctx context.Context, bytes int) error {
 	limiter := a.member.moveRate
 	for !a.sealing() {
 		limiter.SetLimit(rate.Limit(a.member.Settings().MoveBytesPerSecond))
-		if limiter.AllowN(time.Now(), bytes) {
+		if takeOrPause(ctx, limiter, bytes) {
 			break
 		}
-		// Waiting in short steps lets a new rate, or a seal, take effect at once.
-		missing := float64(bytes) - limiter.Tokens()
-		sleep(ctx, min(time.Duration(missing/float64(limiter.Limit())*float64(time.Second))+time.Millisecond, passInterval))
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
 	return nil
+}
+
+// takeOrPause takes bytes from a limiter, or else waits a little. Short waits let a new rate, or a reason to stop, take effect at once.
+func takeOrPause(ctx context.Context, limiter *rate.Limiter, bytes int) (taken bool) {
+	if limiter.AllowN(time.Now(), bytes) {
+		return true
+	}
+	missing := float64(bytes) - limiter.Tokens()
+	sleep(ctx, min(time.Duration(missing/float64(limiter.Limit())*float64(time.Second))+time.Millisecond, passInterval))
+	return false
 }
 
 // ArrivingBytes returns how much this broker has copied of a partition that is moving to it, if it has begun.

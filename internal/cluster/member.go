@@ -76,6 +76,8 @@ type Member struct {
 	updating    chan struct{} // held by one Update at a time
 	producerIDs producerIDBlock
 	moveRate    *rate.Limiter
+	cleaning    chan struct{} // held by one shard's cleaner at a time
+	cleanRate   *rate.Limiter
 
 	failOnce sync.Once
 	failure  error
@@ -105,6 +107,7 @@ func newMember(config Config) (*Member, error) {
 	m := &Member{
 		config: config, files: log.NewFiles(config.Folder.FS, cmp.Or(config.OpenFiles, defaultOpenFiles)),
 		updating: make(chan struct{}, 1), failed: make(chan struct{}), moveRate: rate.NewLimiter(0, replication.MaxReadBytes),
+		cleaning: make(chan struct{}, 1), cleanRate: rate.NewLimiter(rate.Inf, log.CleaningChunkBytes),
 	}
 	var err error
 	if m.identity, err = openIdentity(config); err != nil {

@@ -21,7 +21,7 @@ const (
 	stepTimeout = 5 * time.Second
 )
 
-// tender looks after one shard on this broker: its members, its leader and the partitions that move into it.
+// tender looks after one shard on this broker: its members, its leader, the partitions that move into it, and compaction.
 type tender struct {
 	member *Member
 	shard  *replication.Shard
@@ -46,6 +46,11 @@ func (m *Member) startTender(shard *replication.Shard) *tender {
 }
 
 func (t *tender) run(ctx context.Context) {
+	if t.shard.ID() != metadataShard {
+		var cleaning sync.WaitGroup
+		cleaning.Go(func() { t.member.runCleaner(ctx, t.shard) })
+		defer cleaning.Wait()
+	}
 	for ctx.Err() == nil {
 		interval := tendInterval
 		if t.mover != nil && t.mover.step(ctx) {

@@ -165,6 +165,7 @@ func awaitInSync(ctx context.Context, replica cluster.Replica) error {
 }
 
 func (l internalLog) Read(ctx context.Context, visit func(protocol.Batch) error) error {
+	defer l.replica.HoldCleaning()()
 	var chunk []byte
 	for offset, end := l.replica.Bounds(); offset < end && ctx.Err() == nil; {
 		batches, err := l.replica.Read(offset, loadChunkBytes, true)

@@ -29,6 +29,11 @@ type Broker struct {
 	JournalCheckpointBytes int64
 	JournalRetentionBytes  int64
 
+	CleanerEnabled        bool
+	CleanerBackoff        time.Duration
+	CleanerDedupeBytes    int64
+	CleanerBytesPerSecond float64
+
 	RetentionCheckInterval            time.Duration
 	ProducerIDExpiration              time.Duration
 	ProducerIDExpirationCheckInterval time.Duration
@@ -98,6 +103,14 @@ var typedSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.JournalCheckpointBytes = v.int64() }},
 	{definition{"journal.retention.bytes", typeLong, "536870912", atLeast(1 << 20), "How much of a shard's journal is kept for a replica that is behind. One that is further behind copies partition files."},
 		atStart, func(b *Broker, v value) { b.JournalRetentionBytes = v.int64() }},
+	{definition{"log.cleaner.backoff.ms", typeLong, "15000", atLeast(0), "How often partitions that are due for compaction are looked for."},
+		anyTime, func(b *Broker, v value) { b.CleanerBackoff = v.millis() }},
+	{definition{"log.cleaner.dedupe.buffer.size", typeLong, "134217728", atLeast(1), "The most memory that compaction takes for keys. A partition with more new keys than fit takes several passes."},
+		anyTime, func(b *Broker, v value) { b.CleanerDedupeBytes = v.int64() }},
+	{definition{"log.cleaner.enable", typeBoolean, "true", nil, "Whether this broker compacts. If not, its internal topics only grow."},
+		atStart, func(b *Broker, v value) { b.CleanerEnabled = v.bool() }},
+	{definition{"log.cleaner.io.max.bytes.per.second", typeDouble, maxDouble, atLeastOne, "The bytes a second that compaction reads and writes, together."},
+		anyTime, func(b *Broker, v value) { b.CleanerBytesPerSecond = v.float64() }},
 	{definition{"log.retention.check.interval.ms", typeLong, "300000", atLeast(1), "How often retention runs."},
 		atStart, func(b *Broker, v value) { b.RetentionCheckInterval = v.millis() }},
 	{definition{"max.incremental.fetch.session.cache.slots", typeInt, "1000", atLeast(0), "The most fetch sessions kept."},

@@ -32,8 +32,9 @@ const (
 const noDefault = "\x00"
 
 const (
-	maxInt  = "2147483647"
-	maxLong = "9223372036854775807"
+	maxInt    = "2147483647"
+	maxLong   = "9223372036854775807"
+	maxDouble = "1.7976931348623157E308"
 )
 
 // MaxValueBytes is the longest value that the wire protocol can describe.
@@ -88,13 +89,27 @@ func canonical(kind kmsg.ConfigType, text string) (value, error) {
 		if err != nil || math.IsNaN(number) || math.IsInf(number, 0) {
 			return "", errors.New("it must be a number")
 		}
-		if text = strconv.FormatFloat(number, 'f', -1, 64); !strings.Contains(text, ".") {
-			text += ".0"
-		}
+		text = canonicalDouble(number)
 	case typeList:
 		text = strings.Join(SplitList(text), ",")
 	}
 	return value(text), nil
+}
+
+// canonicalDouble follows Java, which gives large numbers an exponent.
+func canonicalDouble(number float64) string {
+	format := byte('f')
+	if math.Abs(number) >= 1e7 {
+		format = 'E'
+	}
+	digits, exponent, large := strings.Cut(strconv.FormatFloat(number, format, -1, 64), "E+")
+	if !strings.Contains(digits, ".") {
+		digits += ".0"
+	}
+	if large {
+		digits += "E" + strings.TrimLeft(exponent, "0")
+	}
+	return digits
 }
 
 func canonicalInteger(text string, bits int) (value, error) {
@@ -129,6 +144,11 @@ func (v value) int64() int64 {
 	return number
 }
 
+func (v value) float64() float64 {
+	number, _ := strconv.ParseFloat(string(v), 64) // parse has checked it
+	return number
+}
+
 // duration saturates, because "for ever" is often written as the largest long.
 func (v value) duration(unit time.Duration) time.Duration {
 	most := int64(math.MaxInt64 / unit)
@@ -148,11 +168,18 @@ func atLeast(least int64) limit {
 
 func between(least, most float64) limit {
 	return func(v value) error {
-		if number, _ := strconv.ParseFloat(string(v), 64); number < least || number > most {
+		if number := v.float64(); number < least || number > most {
 			return fmt.Errorf("it must be from %.0f to %.0f", least, most)
 		}
 		return nil
 	}
+}
+
+func atLeastOne(v value) error {
+	if v.float64() < 1 {
+		return errors.New("it must be at least 1")
+	}
+	return nil
 }
 
 func oneOf(choices ...string) limit {

@@ -85,7 +85,7 @@ func documentedDefault(d definition) string {
 		return "3, or all brokers if fewer"
 	case d.fallback == noDefault || d.fallback == "" && d.kind == typeString:
 		return "not set"
-	case d.fallback == maxInt || d.fallback == maxLong:
+	case d.fallback == maxInt || d.fallback == maxLong || d.fallback == maxDouble:
 		return "no limit"
 	}
 	return d.fallback

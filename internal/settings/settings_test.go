@@ -40,6 +40,7 @@ func TestDefaultsAreKafkas(t *testing.T) {
 		Delete: true, RetentionMs: 604800000, RetentionBytes: -1, SegmentMs: 604800000, SegmentBytes: 1 << 30,
 		MaxMessageBytes: 1048588, MaxDecompressedBytes: 2147483639, MinInSyncReplicas: 1, Compression: "producer",
 		TimestampBeforeMaxMs: math.MaxInt64, TimestampAfterMaxMs: 3600000,
+		DeleteRetentionMs: 86400000, MaxCompactionLagMs: math.MaxInt64, MinDirtyRatio: 0.5,
 	}
 	if got := *b.Topic(nil); got != want {
 		t.Errorf("got %+v, want %+v", got, want)

@@ -22,6 +22,18 @@ type Topic struct {
 	Compression          string // producer, uncompressed, gzip, snappy, lz4 or zstd
 	TimestampBeforeMaxMs int64
 	TimestampAfterMaxMs  int64
+
+	DeleteRetentionMs                      int64
+	MinCompactionLagMs, MaxCompactionLagMs int64
+	MinDirtyRatio                          float64
+}
+
+// RollMs is how much later than a segment's first record one must be to start a new segment.
+func (t *Topic) RollMs() int64 {
+	if t.Compact {
+		return min(t.SegmentMs, t.MaxCompactionLagMs)
+	}
+	return t.SegmentMs
 }
 
 // topicConfig is one row of the catalogue of topic configs.
@@ -39,13 +51,17 @@ const internalSegmentBytes = "internal.segment.bytes"
 
 // topicConfigs lists every topic config of Kafka 4.4. Rows apply in order.
 var topicConfigs = []topicConfig{
-	{definition{"cleanup.policy", typeList, "delete", each(oneOf("compact", "delete")), "With delete, retention removes old segments. With compact alone, every record is kept."},
+	{definition{"cleanup.policy", typeList, "delete", each(oneOf("compact", "delete")), "With delete, retention removes old segments. With compact, older records of each key are removed."},
 		"log.cleanup.policy", func(t *Topic, v value) {
 			policies := SplitList(string(v))
 			t.Delete, t.Compact = slices.Contains(policies, "delete"), slices.Contains(policies, "compact")
 		}},
 	{definition{"compression.type", typeString, "producer", oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"), "The codec that batches are stored in; producer keeps the one they came in."},
 		"compression.type", func(t *Topic, v value) { t.Compression = string(v) }},
+	{definition{"delete.retention.ms", typeLong, "86400000", atLeast(0), "How long compaction keeps a tombstone or a transaction marker after it has removed the records before it."},
+		"log.cleaner.delete.retention.ms", func(t *Topic, v value) { t.DeleteRetentionMs = v.int64() }},
+	{definition{"max.compaction.lag.ms", typeLong, maxLong, atLeast(1), "The age at which a record is due for compaction, even in the last segment or under the dirty ratio."},
+		"log.cleaner.max.compaction.lag.ms", func(t *Topic, v value) { t.MaxCompactionLagMs = v.int64() }},
 	{definition{"max.decompressed.message.bytes", typeInt, "2147483639", between(1, 2147483639), "The most that one record of a compressed batch may inflate to."},
 		"max.decompressed.message.bytes", func(t *Topic, v value) { t.MaxDecompressedBytes = v.int32() }},
 	{definition{"max.message.bytes", typeInt, "1048588", atLeast(0), "The largest batch accepted, after compression."},
@@ -56,6 +72,10 @@ var topicConfigs = []topicConfig{
 		"log.message.timestamp.before.max.ms", func(t *Topic, v value) { t.TimestampBeforeMaxMs = v.int64() }},
 	{definition{"message.timestamp.type", typeString, "CreateTime", oneOf("CreateTime", "LogAppendTime"), "Whether records carry the producer's time or the broker's."},
 		"log.message.timestamp.type", func(t *Topic, v value) { t.LogAppendTime = v == "LogAppendTime" }},
+	{definition{"min.cleanable.dirty.ratio", typeDouble, "0.5", between(0, 1), "The share of a partition's full segments, not yet compacted, above which it is."},
+		"log.cleaner.min.cleanable.ratio", func(t *Topic, v value) { t.MinDirtyRatio = v.float64() }},
+	{definition{"min.compaction.lag.ms", typeLong, "0", atLeast(0), "The age before which compaction leaves a record alone."},
+		"log.cleaner.min.compaction.lag.ms", func(t *Topic, v value) { t.MinCompactionLagMs = v.int64() }},
 	{definition{"min.insync.replicas", typeInt, "1", atLeast(1), "The replicas that must be caught up for an acks=all write."},
 		"min.insync.replicas", func(t *Topic, v value) { t.MinInSyncReplicas = v.int32() }},
 	{definition{"retention.bytes", typeLong, "-1", nil, "The size of a partition above which old segments go; -1 for no limit."},
@@ -72,7 +92,6 @@ var topicConfigs = []topicConfig{
 	{definition{"compression.gzip.level", typeInt, "-1", between(1, 9).orExactly("-1"), fixedLevel}, "compression.gzip.level", nil},
 	{definition{"compression.lz4.level", typeInt, "9", between(1, 17), fixedLevel}, "compression.lz4.level", nil},
 	{definition{"compression.zstd.level", typeInt, "3", between(-131072, 22), fixedLevel}, "compression.zstd.level", nil},
-	{definition{"delete.retention.ms", typeLong, "86400000", atLeast(0), noCompaction}, "log.cleaner.delete.retention.ms", nil},
 	{definition{"errors.deadletterqueue.group.enable", typeBoolean, "false", nil, "No effect: there are no share groups."}, "", nil},
 	{definition{"file.delete.delay.ms", typeLong, "60000", atLeast(0), "No effect: a removed segment goes once nothing reads it."}, "log.segment.delete.delay.ms", nil},
 	{definition{"flush.messages", typeLong, maxLong, atLeast(1), alwaysSynced}, "log.flush.interval.messages", nil},
@@ -82,9 +101,6 @@ var topicConfigs = []topicConfig{
 	{definition{"leader.replication.throttled.replicas", typeList, "", throttledReplicas, noThrottle}, "", nil},
 	{definition{"local.retention.bytes", typeLong, "-2", atLeast(-2), noTiers}, "log.local.retention.bytes", nil},
 	{definition{"local.retention.ms", typeLong, "-2", atLeast(-2), noTiers}, "log.local.retention.ms", nil},
-	{definition{"max.compaction.lag.ms", typeLong, maxLong, atLeast(1), noCompaction}, "log.cleaner.max.compaction.lag.ms", nil},
-	{definition{"min.cleanable.dirty.ratio", typeDouble, "0.5", between(0, 1), noCompaction}, "log.cleaner.min.cleanable.ratio", nil},
-	{definition{"min.compaction.lag.ms", typeLong, "0", atLeast(0), noCompaction}, "log.cleaner.min.compaction.lag.ms", nil},
 	{definition{"preallocate", typeBoolean, "false", nil, "No effect: segments grow as they are written."}, "log.preallocate", nil},
 	{definition{"remote.copy.lag.bytes", typeLong, "-1", atLeast(-1), noTiers}, "log.remote.copy.lag.bytes", nil},
 	{definition{"remote.copy.lag.ms", typeLong, "0", atLeast(-1), noTiers}, "log.remote.copy.lag.ms", nil},
@@ -99,7 +115,6 @@ var topicConfigs = []topicConfig{
 const (
 	alwaysSynced = "No effect: every acknowledged write is already on disk."
 	fixedLevel   = "No effect: the broker compresses at the codec's default level."
-	noCompaction = "No effect: topics are not compacted."
 	noThrottle   = "No effect: replication is not throttled by partition."
 	noTiers      = "No effect: there is no tiered storage."
 	ownIndexes   = "No effect: the broker sizes its indexes itself."
