@@ -1,13 +1,14 @@
 package group
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/protocol"
 )
 
 const groupNotFoundOnDescribeVersion = 6
@@ -50,7 +51,7 @@ func (c *Coordinator) Describe(version int16, groupID string) kmsg.DescribeGroup
 		described.State = "Dead"
 		if version >= groupNotFoundOnDescribeVersion {
 			described.ErrorCode = kerr.GroupIDNotFound.Code
-			described.ErrorMessage = new(fmt.Sprintf("Group %.1000s not found.", groupID))
+			described.ErrorMessage = protocol.ErrorMessage(c.groupNotFound(groupID, "classic"))
 		}
 		return described
 	}
@@ -74,6 +75,14 @@ func (c *Coordinator) Describe(version int16, groupID string) kmsg.DescribeGroup
 	return described
 }
 
+// groupNotFound is the error for a group that is missing, or not of the type that a request is for.
+func (c *Coordinator) groupNotFound(groupID, groupType string) error {
+	if c.groups[groupID] == nil {
+		return protocol.Errorf(kerr.GroupIDNotFound, "Group %.1000s not found.", groupID)
+	}
+	return protocol.Errorf(kerr.GroupIDNotFound, "Group %.1000s is not a %s group.", groupID, groupType)
+}
+
 // Delete answers one group's part of a DeleteGroups request.
 func (c *Coordinator) Delete(now time.Time, groupID string) kmsg.DeleteGroupsResponseGroup {
 	c.now = now
@@ -94,7 +103,12 @@ func (c *Coordinator) deleteGroup(groupID string) {
 	for _, topic := range sortedKeys(c.offsets.byGroup[groupID]) {
 		c.deleteOffsetsIf(groupID, topic, func(committedOffset) bool { return true })
 	}
-	for _, key := range c.groups[groupID].recordKeys() {
+	c.forgetGroup(c.groups[groupID])
+}
+
+// forgetGroup deletes a group but not its offsets.
+func (c *Coordinator) forgetGroup(g group) {
+	for _, key := range g.recordKeys() {
 		c.write(key, nil)
 	}
 }

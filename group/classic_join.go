@@ -25,6 +25,8 @@ const (
 type Client struct {
 	ID   string
 	Host string
+	// MayDescribe is nil for a client that may describe every topic. A consumer group keeps it.
+	MayDescribe func(topic string) bool
 }
 
 // joinCall is a JoinGroup request with its sender, and the way to answer it.
@@ -43,6 +45,13 @@ func (c *Coordinator) Join(now time.Time, client Client, req *kmsg.JoinGroupRequ
 		reply(joinError(req.MemberID, err))
 		return
 	}
+	call := joinCall{req, client, copyProtocols(req.Protocols), reply}
+	if g := c.consumerGroup(req.Group); g != nil && !g.isEmpty() {
+		reply(g.classicJoin(call))
+		return
+	} else if g != nil && req.MemberID == "" {
+		c.forgetGroup(g)
+	}
 	if c.groups[req.Group] == nil && req.MemberID == "" {
 		c.newClassicGroup(req.Group).storeEmpty()
 	}
@@ -51,7 +60,7 @@ func (c *Coordinator) Join(now time.Time, client Client, req *kmsg.JoinGroupRequ
 		reply(joinError(req.MemberID, kerr.UnknownMemberID))
 		return
 	}
-	g.join(joinCall{req, client, copyProtocols(req.Protocols), reply})
+	g.join(call)
 }
 
 func (c *Coordinator) checkJoin(client Client, req *kmsg.JoinGroupRequest) *kerr.Error {

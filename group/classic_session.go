@@ -12,6 +12,9 @@ const batchedLeaveVersion = 3
 // Heartbeat keeps a member's session alive, and tells it when to rejoin.
 func (c *Coordinator) Heartbeat(now time.Time, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
 	c.now = now
+	if g := c.consumerGroup(req.Group); g != nil {
+		return &kmsg.HeartbeatResponse{ErrorCode: code(g.classicHeartbeat(req))}
+	}
 	g, m, err := c.classicMember(req.Group, req.Generation, req.MemberID, req.InstanceID)
 	if err == nil {
 		g.renewSession(m)
@@ -29,8 +32,20 @@ func (c *Coordinator) Leave(now time.Time, req *kmsg.LeaveGroupRequest) *kmsg.Le
 	if req.Version < batchedLeaveVersion {
 		leavers = []kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}}
 	}
-	g := c.classicGroup(req.Group)
 	resp := kmsg.NewPtrLeaveGroupResponse()
+	if g := c.consumerGroup(req.Group); g != nil {
+		resp.Members = g.classicLeave(leavers)
+	} else {
+		resp.Members = c.leaveClassicGroup(req.Group, leavers)
+	}
+	if req.Version < batchedLeaveVersion {
+		return &kmsg.LeaveGroupResponse{ErrorCode: resp.Members[0].ErrorCode}
+	}
+	return resp
+}
+
+func (c *Coordinator) leaveClassicGroup(groupID string, leavers []kmsg.LeaveGroupRequestMember) (answers []kmsg.LeaveGroupResponseMember) {
+	g := c.classicGroup(groupID)
 	anyLeft := false
 	for _, leaver := range leavers {
 		err := kerr.UnknownMemberID
@@ -38,17 +53,14 @@ func (c *Coordinator) Leave(now time.Time, req *kmsg.LeaveGroupRequest) *kmsg.Le
 			err = g.leave(leaver)
 		}
 		anyLeft = anyLeft || err == nil
-		resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{
+		answers = append(answers, kmsg.LeaveGroupResponseMember{
 			MemberID: leaver.MemberID, InstanceID: leaver.InstanceID, ErrorCode: code(err),
 		})
 	}
 	if anyLeft && !g.isEmpty() {
 		g.rebalance("a member left")
 	}
-	if req.Version < batchedLeaveVersion {
-		return &kmsg.LeaveGroupResponse{ErrorCode: resp.Members[0].ErrorCode}
-	}
-	return resp
+	return answers
 }
 
 func (g *classicGroup) leave(leaver kmsg.LeaveGroupRequestMember) *kerr.Error {

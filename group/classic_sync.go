@@ -11,6 +11,10 @@ import (
 // the wait.
 func (c *Coordinator) Sync(now time.Time, req *kmsg.SyncGroupRequest, reply func(*kmsg.SyncGroupResponse)) {
 	c.now = now
+	if g := c.consumerGroup(req.Group); g != nil {
+		reply(g.classicSync(req))
+		return
+	}
 	g, m, err := c.classicMember(req.Group, req.Generation, req.MemberID, req.InstanceID)
 	switch {
 	case err != nil:

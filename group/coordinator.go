@@ -44,6 +44,8 @@ type Config struct {
 	OffsetMetadataMaxSize  int           // offset.metadata.max.bytes
 	OffsetsRetention       time.Duration // offsets.retention.minutes
 	RetentionCheckInterval time.Duration // offsets.retention.check.interval.ms
+
+	Consumer ConsumerConfig
 }
 
 // Topic is what a coordinator needs to know about a topic.

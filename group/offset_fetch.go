@@ -7,6 +7,9 @@ import (
 // FetchOffsets answers one group's part of an OffsetFetch request of the given version.
 // A nil topic list asks for every offset that the group has.
 func (c *Coordinator) FetchOffsets(version int16, req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	if err := c.admitFetch(req); err != nil {
+		return kmsg.OffsetFetchResponseGroup{Group: req.Group, ErrorCode: err.Code}
+	}
 	asked := req.Topics
 	if asked == nil {
 		asked = c.committedPartitions(req.Group)

@@ -48,6 +48,11 @@ func (c *Coordinator) Replay(record protocol.Record) error {
 		if err != nil {
 			return fmt.Errorf("group record: %w", err)
 		}
+	case consumerEpochKeyType, consumerTopicsKeyType, consumerProfileKeyType, consumerTargetEpochKeyType,
+		consumerTargetKeyType, consumerProgressKeyType, consumerPatternKeyType:
+		if err := c.replayConsumer(keyType, record); err != nil {
+			return fmt.Errorf("consumer group record: %w", err)
+		}
 	default:
 		return fmt.Errorf("record of type %d: %w", keyType, ErrNewerFormat)
 	}

@@ -13,6 +13,8 @@ type timer struct {
 	fire     func()
 }
 
+func (t *timer) isRunning() bool { return t.position != 0 }
+
 // timerQueue sets, moves and stops a timer in O(log timers).
 type timerQueue struct {
 	heap     timerHeap

@@ -86,7 +86,7 @@ func (c *client) listGroups(ctx context.Context) error {
 		Members int `json:"members"`
 	}
 	summaries := []summary{}
-	table := newTable("NAME", "STATE", "MEMBERS", "LAG", "TIME LAG")
+	table := newTable("NAME", "TYPE", "STATE", "MEMBERS", "LAG", "TIME LAG")
 	var failures []error
 	for _, entry := range listed.Sorted() {
 		group, err := c.inspectGroup(ctx, entry)
@@ -95,7 +95,7 @@ func (c *client) listGroups(ctx context.Context) error {
 		}
 		failures = append(failures, err)
 		summaries = append(summaries, summary{group.groupTotals, len(group.Members)})
-		table.add(group.Name, group.State, len(group.Members), optional(group.Lag), optional(group.TimeLag))
+		table.add(group.Name, group.Type, group.State, len(group.Members), optional(group.Lag), optional(group.TimeLag))
 	}
 	return errors.Join(append(failures, c.result(summaries, table.String()))...)
 }

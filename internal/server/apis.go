@@ -31,6 +31,7 @@ func (s *Server) families() [][]api {
 		s.groupMembershipAPIs(),
 		s.groupOffsetAPIs(),
 		s.groupAdminAPIs(),
+		s.consumerGroupAPIs(),
 		s.aclAPIs(),
 	}
 }

@@ -19,6 +19,7 @@ type feature struct {
 
 // features lists every feature but the cluster's own version, by name. Clients choose their protocols by it.
 var features = []feature{
+	groupVersion,
 	// Nothing here depends on it. Consoles read Kafka's release from it, and 33 is 4.4's.
 	{"metadata.version", 33, 33},
 }

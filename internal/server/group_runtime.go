@@ -54,6 +54,7 @@ func (s *Server) newGroupMachine(coordinator.Log) *groupMachine {
 		OffsetMetadataMaxSize:  settings.OffsetMetadataMaxBytes,
 		OffsetsRetention:       settings.OffsetsRetention,
 		RetentionCheckInterval: settings.OffsetsRetentionCheckInterval,
+		Consumer:               s.consumerConfig(),
 	}, rand.Reader, s.logger)}
 }
 

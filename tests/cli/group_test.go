@@ -42,7 +42,7 @@ func TestLagInRecordsAndTime(t *testing.T) {
 	c.equal(c.describeGroup(group).Lag, int64(3))
 	c.consumes("d e f", topic, "--group", group, "--until", "end")
 	c.equal(slices.ContainsFunc(strings.Split(c.run("group", "list"), "\n"), func(line string) bool {
-		return strings.Join(strings.Fields(line), " ") == group+" Empty 0 0 0s"
+		return strings.Join(strings.Fields(line), " ") == group+" classic Empty 0 0 0s"
 	}), true)
 }
 

@@ -98,11 +98,15 @@ func Tail(log string, count int) string {
 // kind of broker. They only shorten waits.
 func WireSettings() map[string]string {
 	return map[string]string{
-		"group.initial.rebalance.delay.ms":    "0",
-		"group.min.session.timeout.ms":        "500",
-		"log.initial.task.delay.ms":           "0",
-		"log.retention.check.interval.ms":     "200",
-		"offsets.retention.check.interval.ms": "500",
-		"offsets.topic.num.partitions":        "4",
+		"group.consumer.assignment.interval.ms":    "0",
+		"group.consumer.heartbeat.interval.ms":     "100",
+		"group.consumer.min.heartbeat.interval.ms": "50",
+		"group.consumer.min.session.timeout.ms":    "500",
+		"group.initial.rebalance.delay.ms":         "0",
+		"group.min.session.timeout.ms":             "500",
+		"log.initial.task.delay.ms":                "0",
+		"log.retention.check.interval.ms":          "200",
+		"offsets.retention.check.interval.ms":      "500",
+		"offsets.topic.num.partitions":             "4",
 	}
 }

@@ -43,6 +43,8 @@ var advertised = map[kmsg.Key]versionRange{
 	kmsg.IncrementalAlterConfigs: {0, 1},
 	kmsg.OffsetDelete:            {0, 0},
 	kmsg.DescribeCluster:         {0, 2},
+	kmsg.ConsumerGroupHeartbeat:  {0, 1},
+	kmsg.ConsumerGroupDescribe:   {0, 1},
 
 	kmsg.ElectLeaders:               {0, 2},
 	kmsg.AlterPartitionAssignments:  {0, 1},

@@ -32,6 +32,7 @@ const (
 	noReplicaFetch     difference = "Fetching as a replica"
 	noUncleanElections difference = "Unclean elections"
 	ownFeature         difference = "Feature levels"
+	staticRejoin       difference = "A static consumer joining again"
 	gentleUnregister   difference = "Unregistering a broker"
 )
 

@@ -25,6 +25,9 @@ func TestBrokerSettings(t *testing.T) {
 		"max.incremental.fetch.session.cache.slots": "0",
 		"group.max.size":                            "2",
 		"group.initial.rebalance.delay.ms":          show(initialDelayMs),
+		"group.consumer.max.size":                   "1",
+		"group.consumer.assignors":                  "range",
+		"group.consumer.migration.policy":           "disabled",
 		"offset.metadata.max.bytes":                 "10",
 		"producer.id.expiration.ms":                 "500",
 		"producer.id.expiration.check.interval.ms":  "100",
@@ -38,6 +41,8 @@ func TestBrokerSettings(t *testing.T) {
 		"fetch size":               testFetchSize,
 		"no room for sessions":     testNoRoomForSessions,
 		"initial delay, then full": testInitialDelayAndGroupSize,
+		"migration off":            testMigrationOff,
+		"consumer groups":          testConsumerGroupSizeAndAssignors,
 		"offset metadata":          testOffsetMetadataSize,
 		"producer expiry":          testProducerExpiry,
 	}, func(t *testing.T, test func(*testing.T)) { test(t) })
