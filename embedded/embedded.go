@@ -129,6 +129,8 @@ func newConfig(options []Option) *config {
 	c := &config{node: node.Options{HTTP: node.HTTPOff}}
 	// Kafka's three seconds would be spent by every test that joins a group.
 	WithSetting("group.initial.rebalance.delay.ms", "0")(c)
+	// Half of the reserve is held in a file, and a temporary folder may be in memory.
+	WithSetting("disk.reserve.bytes", "16777216")(c)
 	for _, option := range options {
 		option(c)
 	}

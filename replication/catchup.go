@@ -78,6 +78,10 @@ func (s *Shard) catchUp() {
 			}
 			sleep(s.ctx, catchUpRetry)
 		}
+		if errors.Is(err, errNoRoom) {
+			// The lease must run out between attempts: it keeps the source from deleting files.
+			s.awaitRoom(s.ctx, 3*leaseTime)
+		}
 	}
 }
 
@@ -111,6 +115,10 @@ func (s *Shard) pull(source peer.Identity) error {
 	read := s.host.ReadFrom(s.ctx, source, peer.ReadCheckpoint, s.id)
 	var readErr error
 	rows, err := s.machine.Pull(theirs.Rows, func(name string, position int64, length int) (data []byte, _ error) {
+		if !s.host.disk.Fits(int64(length)) {
+			readErr = errNoRoom
+			return nil, readErr
+		}
 		data, readErr = read(name, position, length)
 		return data, readErr
 	})

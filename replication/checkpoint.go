@@ -47,9 +47,10 @@ func (s *Shard) uncheckpointedBytes() int64 { return s.journal.BytesAfter(s.chec
 func (s *Shard) checkpointBytes() int64 {
 	s.host.mu.RLock()
 	defer s.host.mu.RUnlock()
-	limits := s.host.config.Limits
+	// The journal and its copy in the segments must both fit.
+	allShards := min(s.host.config.Limits.CheckpointBytes, s.host.disk.SpareBytes()/4)
 	// One of the shards is the metadata's, which writes next to nothing.
-	return max(limits.CheckpointBytes/int64(max(len(s.host.shards)-1, 1)), limits.JournalFileBytes)
+	return max(allShards/int64(max(len(s.host.shards)-1, 1)), s.host.journalFileBytes())
 }
 
 func (s *Shard) requestCheckpoint() {
@@ -76,9 +77,10 @@ func (s *Shard) runCheckpoints() {
 			lull = before >= limits.JournalFileBytes && pending-before < limits.JournalFileBytes/4
 		}
 		s.catchUp()
+		s.journal.SetFileBytes(s.host.journalFileBytes())
 		s.tidy()
 		overdue := time.Since(last) >= limits.CheckpointInterval
-		if overdue && s.uncheckpointedBytes() < limits.JournalFileBytes {
+		if overdue && s.uncheckpointedBytes() < limits.JournalFileBytes || s.host.disk.SpareBytes() < limits.CheckpointBytes {
 			s.check(s.journal.Shrink)
 		}
 		if overdue || lull || s.wantsSweep.Load() || s.uncheckpointedBytes() >= s.checkpointBytes() {

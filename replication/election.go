@@ -130,6 +130,9 @@ func (h *Host) watch() {
 // checkDiskAnswers stops a replica whose disk hangs, which would otherwise lead for ever, as its heartbeats go on.
 // It counts ticks, not time, so that a paused process does not blame its disk.
 func (s *Shard) checkDiskAnswers() {
+	if s.host.disk.Exhausted() && (!s.Elected() || len(s.Voters()) == 1) {
+		return // It waits for space, and keeps no other replica from leading.
+	}
 	if ticks := s.appendTicks.Load(); ticks > 0 && s.appendTicks.CompareAndSwap(ticks, ticks+1) && time.Duration(ticks)*watchInterval > diskTimeout {
 		s.fail(fmt.Errorf("a write to the journal has not ended after %s", diskTimeout))
 	}

@@ -136,7 +136,7 @@ func (s *Shard) uncache() {
 // neededFrom returns the first entry that the journal must keep: for recovery,
 // and within TrailingBytes for followers that are behind or are copying a checkpoint.
 func (s *Shard) neededFrom() uint64 {
-	within := func(index uint64) bool { return s.journal.BytesAfter(index) <= s.host.config.Limits.TrailingBytes }
+	within := func(index uint64) bool { return s.journal.BytesAfter(index) <= s.host.trailingBytes() }
 	needed := min(s.checkpoint.Load().Index, s.slowestFollower(func(_ peer.Identity, progress Progress) bool { return within(progress.Index) }))
 	for _, leased := range s.leases.indexes() {
 		if within(leased) {

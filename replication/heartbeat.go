@@ -26,6 +26,8 @@ type Standing struct {
 	Ready bool `json:"ready,omitempty"`
 	// Stopping says that it wants to lead nothing.
 	Stopping bool `json:"stopping,omitempty"`
+	// DiskFull says that it wants no more records.
+	DiskFull bool `json:"diskFull,omitempty"`
 	// Revision is the metadata that its shards have followed.
 	Revision uint64 `json:"revision"`
 }
@@ -123,6 +125,7 @@ func (h *Host) hear(id peer.Identity, state *neighbour, heard *report, failure e
 	h.mu.Lock()
 	wasUp, first := state.report != nil, !state.asked
 	state.report, state.asked = heard, true
+	h.countFullPeers()
 	if heard != nil {
 		for shard, claim := range heard.Leads {
 			h.terms[shard] = max(h.terms[shard], claim.Term)

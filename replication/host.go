@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sillage-io/sillage/replication/peer"
@@ -29,7 +30,11 @@ type ShardID uint64
 // ErrRemoved says that a shard was removed from this broker, by metadata later than the caller's.
 var ErrRemoved = errors.New("the shard was removed")
 
-const removedKey = "removed"
+const (
+	removedKey = "removed"
+	// minCheckpointBytes is as far as a small file system lowers Limits.CheckpointBytes.
+	minCheckpointBytes = 1 << 20
+)
 
 // Limits sizes a shard's journal. A zero field takes its default.
 type Limits struct {
@@ -43,8 +48,8 @@ type Limits struct {
 	CheckpointInterval time.Duration
 }
 
-func (l Limits) withDefaults() Limits {
-	checkpointBytes := cmp.Or(l.CheckpointBytes, 1<<30)
+func (l Limits) withDefaults(diskBytes int64) Limits {
+	checkpointBytes := min(cmp.Or(l.CheckpointBytes, 1<<30), max(diskBytes/16, minCheckpointBytes))
 	return Limits{
 		JournalFileBytes:   cmp.Or(l.JournalFileBytes, min(checkpointBytes/4, 32<<20)),
 		CheckpointBytes:    checkpointBytes,
@@ -73,6 +78,9 @@ type Config struct {
 type Host struct {
 	config  Config
 	changed *Signal
+	disk    *storage.Disk
+	// fullPeers counts the neighbours that say that their disks are full.
+	fullPeers atomic.Int32
 
 	mu         sync.RWMutex
 	shards     map[ShardID]*Shard
@@ -88,9 +96,9 @@ type Host struct {
 
 // NewHost returns a host that runs no shard yet.
 func NewHost(config Config) *Host {
-	config.Limits = config.Limits.withDefaults()
+	config.Limits = config.Limits.withDefaults(config.Folder.Disk.Usage().TotalBytes)
 	h := &Host{
-		config: config, changed: cmp.Or(config.Changed, new(Signal)),
+		config: config, disk: config.Folder.Disk, changed: cmp.Or(config.Changed, new(Signal)),
 		shards: map[ShardID]*Shard{}, neighbours: map[peer.Identity]*neighbour{}, terms: map[ShardID]uint64{},
 	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())

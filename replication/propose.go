@@ -60,6 +60,8 @@ func (p *Proposal) Wait(ctx context.Context) (any, error) {
 
 // Propose queues an entry, which it keeps. It blocks while the queue or the journal is at its cap.
 func (s *Shard) Propose(ctx context.Context, entry []byte) *Proposal {
+	s.host.disk.Expect(DiskBytes(len(entry)))
+	defer s.host.disk.Expect(-DiskBytes(len(entry))) // Once it is submitted, its weight counts.
 	if err := s.awaitJournalRoom(ctx); err != nil {
 		return failedProposal(err)
 	}
@@ -135,6 +137,7 @@ func (in *instance) submit(weight int64, start func() raft.ApplyFuture) *Proposa
 		return failedProposal(ErrNotLeader)
 	}
 	in.unfinished.Add(1)
+	in.shard.host.disk.Expect(DiskBytes(int(weight)))
 	p := &Proposal{done: make(chan struct{}), future: start(), weight: weight}
 	in.proposals <- p
 	return p
@@ -153,6 +156,7 @@ func (in *instance) completeProposals() {
 		}
 		p.future = nil
 		in.unfinished.Add(-1)
+		in.shard.host.disk.Expect(-DiskBytes(int(p.weight)))
 		in.proposedBytes.Release(p.weight)
 		close(p.done)
 	}

@@ -32,7 +32,7 @@ func forShard[Request, Answer any](h *Host, handle func(*Shard, context.Context,
 	}
 }
 
-func (s *Shard) receiveAppend(_ context.Context, from peer.Identity, payload []byte) ([]byte, error) {
+func (s *Shard) receiveAppend(ctx context.Context, from peer.Identity, payload []byte) ([]byte, error) {
 	request, err := decodeAppend(payload)
 	if err != nil {
 		return nil, err
@@ -48,6 +48,9 @@ func (s *Shard) receiveAppend(_ context.Context, from peer.Identity, payload []b
 			}()
 		}
 		return appendAnswer{AppendEntriesResponse: raft.AppendEntriesResponse{Term: request.Term, Success: true}}.encode(), nil
+	}
+	if err := s.awaitRoomFor(ctx, request, len(payload)); err != nil {
+		return nil, err
 	}
 	// Raft would commit up to the end of this replica's log, which past the request may not be the leader's.
 	request.LeaderCommitIndex = min(request.LeaderCommitIndex, request.PrevLogEntry+uint64(len(request.Entries)))

@@ -23,19 +23,22 @@ const (
 
 // Folder is a broker's data folder, locked and open.
 type Folder struct {
+	// FS gets room from Disk for a write that finds none.
 	FS   FS
+	Disk *Disk
 	Path string
 	// ID is random and made once, so a wiped folder never passes for its old self.
 	ID string
 	DB *pebble.DB
 
 	lock io.Closer
+	halt *halt
 }
 
 // OpenFolder opens the data folder at path, and creates it when it is missing. A folder that is in
 // use, damaged, newer than this release or Kafka's own is refused, and nothing in it changes.
 func OpenFolder(fsys FS, path string, logger *slog.Logger) (*Folder, error) {
-	folder := &Folder{FS: fsys, Path: filepath.Clean(path)}
+	folder := &Folder{FS: fsys, Path: filepath.Clean(path), halt: newHalt()}
 	if err := folder.open(logger); err != nil {
 		return nil, errors.Join(fmt.Errorf("data folder %s: %w", folder.Path, err), folder.Close())
 	}
@@ -69,7 +72,11 @@ func (f *Folder) open(logger *slog.Logger) error {
 	if err := f.FS.SyncDir(f.Path); err != nil {
 		return err
 	}
-	f.DB, err = openPebble(f.FS, filepath.Join(f.Path, pebbleFolder), logger)
+	if f.Disk, err = openDisk(f.FS, f.Path, logger); err != nil {
+		return err
+	}
+	f.FS = roomyFS{f.FS, f.Disk}
+	f.DB, err = openPebble(f.FS, filepath.Join(f.Path, pebbleFolder), f.halt, logger)
 	return err
 }
 
@@ -109,12 +116,18 @@ func inspect(fsys FS, dir string) (id string, err error) {
 		return id, err
 	}
 	// Starting afresh here would forget votes, and cut every partition back to nothing.
-	found, err := pebble.Peek(filepath.Join(dir, pebbleFolder), pebbleFileSystem(fsys))
+	found, err := pebble.Peek(filepath.Join(dir, pebbleFolder), pebbleFS{fsys, newHalt()})
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !found.Exists {
 		return "", fmt.Errorf("%w: it has %s/ but no database in %s/", ErrCorrupt, ShardsFolder, pebbleFolder)
 	}
 	return id, err
 }
+
+// Failed is closed when a write or a sync of the database has failed. It then takes no more calls, and Err says why.
+func (f *Folder) Failed() <-chan struct{} { return f.halt.halted }
+
+// Err is nil until Failed is closed.
+func (f *Folder) Err() error { return f.halt.failure() }
 
 // Close closes Pebble and releases the folder. Closing again does nothing.
 func (f *Folder) Close() error {
@@ -122,8 +135,12 @@ func (f *Folder) Close() error {
 		return nil
 	}
 	var err error
-	if f.DB != nil {
-		err = f.DB.Close()
+	if f.DB != nil && f.Err() == nil {
+		err = f.halt.call(f.DB.Close)
+	}
+	f.halt.release()
+	if f.Disk != nil {
+		err = errors.Join(err, f.Disk.close())
 	}
 	err = errors.Join(err, f.lock.Close())
 	f.lock = nil

@@ -32,3 +32,7 @@ func bypassCache(fd int) error {
 func syncFileSystem(fd int) error { return unix.Syncfs(fd) }
 
 func spaceUnitBytes(stat *unix.Statfs_t) int64 { return int64(stat.Frsize) }
+
+func (f osFile) allocate(size int64) error {
+	return f.call("allocate", func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
+}

@@ -18,11 +18,11 @@ const (
 	pebbleMaxOpenFiles  = 128
 )
 
-func openPebble(fsys FS, dir string, logger *slog.Logger) (*pebble.DB, error) {
+func openPebble(fsys FS, dir string, halt *halt, logger *slog.Logger) (*pebble.DB, error) {
 	options := &pebble.Options{
-		FS:                 pebbleFileSystem(fsys),
+		FS:                 pebbleFS{fsys, halt},
 		FormatMajorVersion: pebbleFormat,
-		Logger:             pebbleLogger{logger},
+		Logger:             pebbleLogger{logger, halt},
 		CacheSize:          pebbleCacheBytes,
 		MemTableSize:       pebbleMemTableBytes,
 		MaxOpenFiles:       pebbleMaxOpenFiles,
@@ -34,14 +34,24 @@ func openPebble(fsys FS, dir string, logger *slog.Logger) (*pebble.DB, error) {
 		},
 	}
 	options.Experimental.FileCacheShards = 1
-	db, err := pebble.Open(dir, options)
+	var db *pebble.DB
+	err := halt.call(func() (err error) {
+		db, err = pebble.Open(dir, options)
+		return err
+	})
 	if pebble.IsCorruptionError(err) {
 		return nil, fmt.Errorf("%w: %s/: %w", ErrCorrupt, pebbleFolder, err)
 	}
-	return db, err
+	if err != nil {
+		return nil, err
+	}
+	return db, nil
 }
 
-type pebbleLogger struct{ logger *slog.Logger }
+type pebbleLogger struct {
+	logger *slog.Logger
+	halt   *halt
+}
 
 func (l pebbleLogger) Infof(format string, args ...any) {
 	l.logger.Debug("pebble", "detail", fmt.Sprintf(format, args...))
@@ -53,6 +63,5 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 
 // Fatalf must not return: Pebble calls it when it cannot tell what reached the disk.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
-	l.Errorf(format, args...)
-	panic("pebble cannot go on: " + fmt.Sprintf(format, args...))
+	l.halt.stop(fmt.Errorf(format, args...))
 }

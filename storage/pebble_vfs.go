@@ -11,22 +11,58 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// pebbleFileSystem puts Pebble on fsys, so that a simulated power cut covers it too.
-func pebbleFileSystem(fsys FS) vfs.FS {
-	if _, ok := fsys.(osFS); ok {
-		return vfs.Default
-	}
-	return pebbleFS{fsys}
+// pebbleFS puts Pebble on an FS, so that the ballast and a simulated power cut cover it too.
+type pebbleFS struct {
+	FS
+	halt *halt
 }
 
-type pebbleFS struct{ FS }
-
 func (p pebbleFS) open(name string, mode Mode) (vfs.File, error) {
-	file, err := p.FS.Open(name, mode)
+	var file File
+	open := func() (err error) {
+		if file, err = p.FS.Open(name, mode); err == nil {
+			p.halt.opened(file)
+		}
+		return err
+	}
+	var err error
+	if mode == Create {
+		err = p.halt.change(nil, open)
+	} else {
+		err = open()
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &pebbleFile{File: file, name: name}, nil
+	return &pebbleFile{File: file, halt: p.halt, name: name}, nil
+}
+
+func (p pebbleFS) Lock(name string) (io.Closer, error) {
+	lock, err := p.FS.Lock(name)
+	if err != nil {
+		return nil, err
+	}
+	p.halt.opened(lock)
+	return pebbleLock{lock, p.halt}, nil
+}
+
+type pebbleLock struct {
+	held io.Closer
+	halt *halt
+}
+
+func (l pebbleLock) Close() error { return l.halt.close(l.held) }
+
+func (p pebbleFS) Remove(name string) error {
+	return p.halt.change(fs.ErrNotExist, func() error { return p.FS.Remove(name) })
+}
+
+func (p pebbleFS) Rename(from, to string) error {
+	return p.halt.change(nil, func() error { return p.FS.Rename(from, to) })
+}
+
+func (p pebbleFS) SyncDir(dir string) error {
+	return p.halt.change(nil, func() error { return p.FS.SyncDir(dir) })
 }
 
 func (p pebbleFS) Create(name string, _ vfs.DiskWriteCategory) (vfs.File, error) {
@@ -62,7 +98,7 @@ func (p pebbleFS) OpenDir(name string) (vfs.File, error) {
 	if _, err := p.List(name); err != nil {
 		return nil, err
 	}
-	return pebbleDir{fsys: p.FS, name: name}, nil
+	return pebbleDir{fsys: p, name: name}, nil
 }
 
 func (p pebbleFS) Stat(name string) (vfs.FileInfo, error) {
@@ -90,6 +126,7 @@ func (pebbleFS) Unwrap() vfs.FS                             { return nil }
 
 type pebbleFile struct {
 	File
+	halt     *halt
 	name     string
 	position int64
 }
@@ -102,6 +139,16 @@ func (f *pebbleFile) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+func (f *pebbleFile) WriteAt(p []byte, offset int64) (int, error) {
+	return len(p), f.halt.change(nil, func() error {
+		_, err := f.File.WriteAt(p, offset)
+		return err
+	})
+}
+
+func (f *pebbleFile) Sync() error  { return f.halt.change(nil, f.File.Sync) }
+func (f *pebbleFile) Close() error { return f.halt.close(f.File) }
 
 func (f *pebbleFile) Write(p []byte) (int, error) {
 	n, err := f.WriteAt(p, f.position)
@@ -123,7 +170,7 @@ func (*pebbleFile) Fd() uintptr                             { return vfs.Invalid
 // pebbleDir is an open folder, which Pebble only syncs and closes.
 type pebbleDir struct {
 	vfs.File
-	fsys FS
+	fsys pebbleFS
 	name string
 }
 

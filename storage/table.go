@@ -11,6 +11,7 @@ import (
 // Table is the part of the folder's Pebble database under one key prefix.
 type Table struct {
 	db     *pebble.DB
+	halt   *halt
 	prefix string
 }
 
@@ -18,13 +19,31 @@ type Table struct {
 type Row struct{ Key, Value []byte }
 
 // Table returns the table called name.
-func (f *Folder) Table(name string) Table { return Table{db: f.DB}.Sub(name) }
+func (f *Folder) Table(name string) Table { return Table{db: f.DB, halt: f.halt}.Sub(name) }
 
 // Sub returns the table called name inside t.
-func (t Table) Sub(name string) Table { return Table{db: t.db, prefix: t.prefix + name + "/"} }
+func (t Table) Sub(name string) Table {
+	return Table{db: t.db, halt: t.halt, prefix: t.prefix + name + "/"}
+}
 
 // Get returns the value of key, or nil when there is none.
 func (t Table) Get(key string) ([]byte, error) {
+	return read(t, func() ([]byte, error) { return t.get(key) })
+}
+
+// read returns no result with an error: the call may still be running.
+func read[Result any](t Table, call func() (Result, error)) (none Result, _ error) {
+	var result Result
+	if err := t.halt.call(func() (err error) {
+		result, err = call()
+		return err
+	}); err != nil {
+		return none, err
+	}
+	return result, nil
+}
+
+func (t Table) get(key string) ([]byte, error) {
 	value, closer, err := t.db.Get([]byte(t.prefix + key))
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
@@ -43,7 +62,9 @@ func (t Table) Put(key string, value []byte) error {
 }
 
 // Rows returns every row in key order, those of inner tables included.
-func (t Table) Rows() ([]Row, error) {
+func (t Table) Rows() ([]Row, error) { return read(t, t.rows) }
+
+func (t Table) rows() ([]Row, error) {
 	start, end := t.bounds()
 	iterator, err := t.db.NewIter(&pebble.IterOptions{LowerBound: start, UpperBound: end})
 	if err != nil {
@@ -65,11 +86,12 @@ func (t Table) bounds() (start, end []byte) {
 // Batch collects changes to any of a folder's tables, which commit together or not at all.
 type Batch struct {
 	batch *pebble.Batch
+	halt  *halt
 	err   error
 }
 
 // NewBatch returns an empty batch on t's database.
-func (t Table) NewBatch() *Batch { return &Batch{batch: t.db.NewBatch()} }
+func (t Table) NewBatch() *Batch { return &Batch{batch: t.db.NewBatch(), halt: t.halt} }
 
 // Put sets a key of t.
 func (b *Batch) Put(t Table, key string, value []byte) {
@@ -89,8 +111,8 @@ func (b *Batch) Clear(t Table) {
 
 // Commit makes the changes durable and ends the batch.
 func (b *Batch) Commit() error {
-	if b.err == nil {
-		b.err = b.batch.Commit(pebble.Sync)
+	if b.err != nil {
+		return errors.Join(b.err, b.batch.Close())
 	}
-	return errors.Join(b.err, b.batch.Close())
+	return b.halt.call(func() error { return errors.Join(b.batch.Commit(pebble.Sync), b.batch.Close()) })
 }

@@ -24,6 +24,8 @@ type Write struct {
 	Guard int64
 	// RequireInSync refuses the write while fewer than min.insync.replicas are caught up.
 	RequireInSync bool
+	// FromProducer refuses the write on a full disk. Any other, such as a coordinator's, may use the reserve.
+	FromProducer bool
 }
 
 func (w Write) check() error {
@@ -68,12 +70,17 @@ type shardEntry struct {
 // After any error but a refusal of the batch itself, the write may or may not be applied.
 func (m *Member) Append(ctx context.Context, writes []Write) *Appending {
 	a := &Appending{results: make([]partition.Result, len(writes))}
+	heldBytes := 0
 	for i, write := range writes {
-		replica := write.Replica
-		if err := write.check(); err != nil {
+		replica, err := write.Replica, write.check()
+		if err == nil {
+			err = m.checkRoom(write, heldBytes)
+		}
+		if err != nil {
 			a.results[i] = partition.Refused(err)
 			continue
 		}
+		heldBytes += len(write.Batch)
 		at := slices.IndexFunc(a.entries, func(entry shardEntry) bool { return entry.shard == replica.shard && entry.bytes < fullEntryBytes })
 		if at < 0 {
 			at, a.entries = len(a.entries), append(a.entries, shardEntry{shard: replica.shard})

@@ -99,6 +99,10 @@ func (a *arrival) pass(ctx context.Context, files *partition.Arrival) (done bool
 		if sourceErr = a.throttle(ctx, length); sourceErr != nil {
 			return nil, sourceErr
 		}
+		if disk := a.member.config.Folder.Disk; !disk.Fits(int64(length)) || disk.Full() {
+			sourceErr = errNoRoomToCopy
+			return nil, sourceErr
+		}
 		if a.copiedBytes.Load() > 0 {
 			a.member.holdPoint("copying")
 		}

@@ -79,6 +79,8 @@ type Member struct {
 	cleaning    chan struct{} // held by one shard's cleaner at a time
 	cleanRate   *rate.Limiter
 
+	refusedWrites atomic.Int64
+
 	failOnce sync.Once
 	failure  error
 	failed   chan struct{}
@@ -104,6 +106,7 @@ func Open(ctx context.Context, config Config) (*Member, error) {
 func newMember(config Config) (*Member, error) {
 	static := settings.Resolve(config.Settings, nil, nil)
 	config.Limits = cmp.Or(config.Limits, replication.Limits{CheckpointBytes: static.JournalCheckpointBytes, TrailingBytes: static.JournalRetentionBytes})
+	config.Folder.Disk.SetReserve(static.DiskReserveBytes)
 	m := &Member{
 		config: config, files: log.NewFiles(config.Folder.FS, cmp.Or(config.OpenFiles, defaultOpenFiles)),
 		updating: make(chan struct{}, 1), failed: make(chan struct{}), moveRate: rate.NewLimiter(0, replication.MaxReadBytes),
@@ -129,6 +132,11 @@ func (m *Member) start(ctx context.Context) error {
 	if err := m.startMetadata(); err != nil {
 		return err
 	}
+	// A write that waits for space must not outlast an abandoned start.
+	watching, stopWatching := context.WithCancel(m.ctx)
+	keepWatching := context.AfterFunc(ctx, stopWatching)
+	m.running.Go(func() { m.watchDisk(watching) })
+	m.running.Go(m.watchDatabase)
 	if m.network != nil {
 		m.handlePeers()
 	}
@@ -139,6 +147,9 @@ func (m *Member) start(ctx context.Context) error {
 	}
 	if err := m.becomeReady(ctx); err != nil {
 		return err
+	}
+	if !keepWatching() {
+		return ctx.Err()
 	}
 	m.running.Go(m.govern)
 	m.running.Go(m.enforceRetention)

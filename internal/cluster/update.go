@@ -54,7 +54,13 @@ func (m *Member) Preview(ctx context.Context, edit func(*metadata.Draft) error) 
 	if err != nil {
 		return err
 	}
-	return edit(metadata.NewDraft(image, m.View()))
+	return edit(m.newDraft(image))
+}
+
+func (m *Member) newDraft(base *metadata.Image) *metadata.Draft {
+	draft := metadata.NewDraft(base, m.View())
+	draft.MaxPartitions = m.Settings().MaxPartitions
+	return draft
 }
 
 // Update changes the metadata, and returns once every running broker serves the result.
@@ -81,7 +87,7 @@ func (m *Member) commit(ctx context.Context, edit func(*metadata.Draft) error) (
 		if err != nil {
 			return 0, err
 		}
-		draft := metadata.NewDraft(image, m.View())
+		draft := m.newDraft(image)
 		if err := edit(draft); err != nil || draft.Empty() {
 			return image.Revision, err
 		}

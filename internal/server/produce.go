@@ -126,7 +126,7 @@ func (s *Server) admitWrite(
 	if write.Replica, err = s.member.Lead(ctx, topic, sent.Partition); err != nil {
 		return write, err
 	}
-	write.RequireInSync = request.Acks == acksAll
+	write.RequireInSync, write.FromProducer = request.Acks == acksAll, true
 	if tag, restoring := restoreTag(request); restoring {
 		return s.admitRestored(from, topic.Name, tag, write, batch)
 	}

@@ -39,6 +39,7 @@ type Broker struct {
 	ProducerIDExpirationCheckInterval time.Duration
 
 	GroupProtocols
+	Limits
 
 	GroupInitialRebalanceDelay    time.Duration
 	GroupMinSessionTimeout        time.Duration
@@ -172,6 +173,9 @@ func Resolve(static, clusterDefault, perBroker Values) *Broker {
 		b.OffsetsTopicReplicationFactor = 0
 	}
 	b.resolveGroups()
+	for i := range limitSettings {
+		limitSettings[i].apply(b, b.inForce(&limitSettings[i].definition))
+	}
 	for i := range topicConfigs {
 		config := &topicConfigs[i]
 		if v := b.topicDefault(config); config.apply != nil && v != noDefault {

@@ -50,6 +50,9 @@ var brokerSettings = func() map[string]*brokerSetting {
 	for _, setting := range typedSettings {
 		all[setting.name] = &brokerSetting{definition: setting.definition, dynamic: setting.dynamic}
 	}
+	for _, setting := range limitSettings {
+		all[setting.name] = &brokerSetting{definition: setting.definition, dynamic: setting.dynamic}
+	}
 	for _, setting := range nodeSettings {
 		all[setting.name] = &brokerSetting{definition: setting}
 	}

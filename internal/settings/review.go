@@ -71,6 +71,9 @@ func OverriddenBy(name string, values Values) string {
 
 // Validate checks the settings that must agree with each other.
 func (b *Broker) Validate() error {
+	if err := b.Limits.validate(); err != nil {
+		return err
+	}
 	if b.GroupMinSessionTimeout > b.GroupMaxSessionTimeout {
 		return errors.New("group.min.session.timeout.ms must not exceed group.max.session.timeout.ms")
 	}

@@ -28,12 +28,15 @@ func (j *Journal) path(sequence uint64, suffix string) string {
 	return filepath.Join(j.options.Dir, fmt.Sprintf("%016d%s", sequence, suffix))
 }
 
+// SetFileBytes changes the size at which a file is full.
+func (j *Journal) SetFileBytes(bytes int64) { j.fileBytes.Store(bytes) }
+
 // fileWithRoom returns the file that takes the next frame.
 func (j *Journal) fileWithRoom(sizeBytes int, firstIndex uint64) (*file, error) {
 	header := fileHeader{sequence: 1, firstIndex: firstIndex}
 	if len(j.files) > 0 {
 		active := j.files[len(j.files)-1]
-		if active.end == storage.BlockSize || active.end+int64(sizeBytes) <= j.options.FileBytes {
+		if active.end == storage.BlockSize || active.end+int64(sizeBytes) <= j.fileBytes.Load() {
 			return active, nil
 		}
 		header.sequence, header.previousEnd = active.sequence+1, uint64(active.end)

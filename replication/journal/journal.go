@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 	"golang.org/x/sync/errgroup"
@@ -44,6 +45,8 @@ type Options struct {
 // Lock order: writing, then mu; reading is taken with neither.
 type Journal struct {
 	options Options
+	// fileBytes starts as Options.FileBytes.
+	fileBytes atomic.Int64
 
 	writing sync.Mutex
 	buffer  []byte

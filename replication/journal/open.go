@@ -16,6 +16,7 @@ const scanChunkBytes = 1 << 20
 // checkpointIndex are given up unread. A torn last write is cut off; any other damage is an error.
 func Open(options Options, checkpointIndex uint64) (*Journal, error) {
 	j := &Journal{options: options}
+	j.SetFileBytes(options.FileBytes)
 	if err := j.recover(checkpointIndex); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}

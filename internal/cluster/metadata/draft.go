@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/storage"
@@ -24,6 +25,9 @@ type Conditions interface {
 // whole, and only if no other change came after the image that it started from.
 // A method that fails leaves the draft as it was, and its error carries Kafka's code.
 type Draft struct {
+	// MaxPartitions, unless 0, is max.partitions.
+	MaxPartitions int
+
 	image      *Image
 	conditions Conditions
 	id         uint64
@@ -40,6 +44,7 @@ func NewDraft(base *Image, conditions Conditions) *Draft {
 		image: base, conditions: conditions, id: rand.Uint64(), copied: map[*Topic]bool{},
 		change: change{Base: base.Revision, Brokers: map[int32]*Broker{}, Shards: map[replication.ShardID]*Shard{}, Topics: map[string]*Topic{}},
 	}
+	d.change.Quotas = quota.Table{}
 	d.change.GroupConfigs = map[string]*settings.Values{}
 	d.editCluster(func(c *Cluster) {
 		c.Revision++
@@ -71,6 +76,7 @@ func (d *Draft) set(c change) {
 	}
 	maps.Copy(d.change.Brokers, c.Brokers)
 	maps.Copy(d.change.GroupConfigs, c.GroupConfigs)
+	maps.Copy(d.change.Quotas, c.Quotas)
 	maps.Copy(d.change.Shards, c.Shards)
 	maps.Copy(d.change.Topics, c.Topics)
 	d.change.ACLs = append(d.change.ACLs, c.ACLs...)

@@ -14,6 +14,7 @@ import (
 	iradix "github.com/hashicorp/go-immutable-radix/v2"
 
 	"github.com/sillage-io/sillage/internal/auth/acl"
+	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/replication/peer"
@@ -135,6 +136,8 @@ type Image struct {
 	topics     *iradix.Tree[*Topic]
 	topicsByID *iradix.Tree[*Topic]
 	acls       *acl.Set
+	quotas     quota.Table
+	partitions int
 
 	groupConfigs *iradix.Tree[settings.Values]
 }
@@ -183,6 +186,9 @@ func (im *Image) Partition(topicID [16]byte, index int32) (Partition, bool) {
 	}
 	return Partition{}, false
 }
+
+// PartitionCount counts the partitions of all topics.
+func (im *Image) PartitionCount() int { return im.partitions }
 
 // Topics yields the topics in the order of their names.
 func (im *Image) Topics() iter.Seq[*Topic] {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sillage-io/sillage/internal/auth/acl"
+	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/storage"
@@ -30,6 +31,7 @@ type change struct {
 	Shards  map[replication.ShardID]*Shard `json:"shards,omitempty"`
 	Topics  map[string]*Topic              `json:"topics,omitempty"`
 	ACLs    []acl.Edit                     `json:"acls,omitempty"`
+	Quotas  quota.Table                    `json:"quotas,omitempty"`
 
 	GroupConfigs map[string]*settings.Values `json:"groupConfigs,omitempty"`
 }
@@ -40,14 +42,17 @@ func (im *Image) with(c change) *Image {
 		next.Cluster = *c.Cluster
 	}
 	next.brokers, next.shards = overlay(im.brokers, c.Brokers), overlay(im.shards, c.Shards)
+	next.quotas = overlay(im.quotas, c.Quotas)
 	next.acls = im.acls.With(c.ACLs)
 	next.setGroupConfigs(c.GroupConfigs)
 	for name, topic := range c.Topics {
 		if old := next.Topic(name); old != nil {
+			next.partitions -= len(old.Partitions)
 			next.topics, _, _ = next.topics.Delete([]byte(name))
 			next.topicsByID, _, _ = next.topicsByID.Delete(old.ID[:])
 		}
 		if topic != nil {
+			next.partitions += len(topic.Partitions)
 			topic.resolved = new(atomic.Pointer[resolvedSettings])
 			next.topics, _, _ = next.topics.Insert([]byte(name), topic)
 			next.topicsByID, _, _ = next.topicsByID.Insert(slices.Clone(topic.ID[:]), topic)
@@ -60,7 +65,8 @@ func overlay[K comparable, V any](base, changed map[K]*V) map[K]*V {
 	if len(changed) == 0 {
 		return base
 	}
-	next := maps.Clone(base)
+	next := make(map[K]*V, len(base))
+	maps.Copy(next, base)
 	maps.Copy(next, changed)
 	maps.DeleteFunc(next, func(_ K, value *V) bool { return value == nil })
 	return next
@@ -121,6 +127,7 @@ func (m *Machine) Apply(_ uint64, entry []byte) (any, error) {
 	m.changed["cluster"] = &change{Cluster: c.Cluster}
 	noteRows(m, "broker", c.Brokers, func(one map[int32]*Broker) *change { return &change{Brokers: one} })
 	noteRows(m, "groupConfigs", c.GroupConfigs, func(one map[string]*settings.Values) *change { return &change{GroupConfigs: one} })
+	noteRows(m, "quota", c.Quotas, func(one map[quota.Entity]*quota.Rates) *change { return &change{Quotas: one} })
 	noteRows(m, "shard", c.Shards, func(one map[replication.ShardID]*Shard) *change { return &change{Shards: one} })
 	noteRows(m, "topic", c.Topics, func(one map[string]*Topic) *change { return &change{Topics: one} })
 	m.noteACLRows(c.ACLs)

@@ -77,11 +77,23 @@ func (d *Draft) CreateTopic(spec TopicSpec) (*Topic, error) {
 	if len(spec.Assignments) > 0 {
 		count, factor = len(spec.Assignments), len(spec.Assignments[0])
 	}
+	if err := d.checkPartitionCap(spec.Name, count); err != nil {
+		return nil, err
+	}
 	partitions, err := d.place(0, count, factor, spec.Assignments)
 	if err != nil {
 		return nil, err
 	}
 	return d.putTopic(Topic{Name: spec.Name, ID: NewID(), Partitions: partitions, Configs: maps.Clone(spec.Configs)}), nil
+}
+
+// checkPartitionCap leaves a count that no topic may have to place, which has the error for it.
+func (d *Draft) checkPartitionCap(topic string, added int) error {
+	have := d.image.partitions
+	if d.MaxPartitions == 0 || IsInternal(topic) || added <= 0 || added > MaxTopicPartitions || have+added <= d.MaxPartitions {
+		return nil
+	}
+	return protocol.Errorf(kerr.PolicyViolation, "the cluster has %d partitions, and %d more would pass max.partitions, which is %d", have, added, d.MaxPartitions)
 }
 
 func (d *Draft) checkNewName(name string) error {
@@ -121,6 +133,9 @@ func (d *Draft) GrowTopic(name string, total int32, assignments [][]int32) error
 	}
 	if assignments != nil && len(assignments) != added {
 		return protocol.Errorf(kerr.InvalidReplicaAssignment, "%d partitions are added, and %d are assigned", added, len(assignments))
+	}
+	if err := d.checkPartitionCap(name, added); err != nil {
+		return err
 	}
 	partitions, err := d.place(len(topic.Partitions), added, len(d.image.Shard(topic.Partitions[0].Destination()).Founders), assignments)
 	if err != nil {
