@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -41,7 +40,7 @@ func (c *client) configs(ctx context.Context, owner configOwner) ([]describedCon
 	configs := []describedConfig{}
 	if err == nil {
 		for _, resource := range response.Resources {
-			err = configRefusal(resource.ErrorCode, resource.ErrorMessage)
+			err = brokerError(resource.ErrorCode, resource.ErrorMessage)
 			for _, config := range resource.Configs {
 				configs = append(configs, describedConfig{config.Name, config.Value, owner.source(config.Source)})
 			}
@@ -62,14 +61,6 @@ func (o configOwner) source(source kmsg.ConfigSource) string {
 		return "default"
 	}
 	return "broker"
-}
-
-func configRefusal(code int16, message *string) error {
-	err := kerr.ErrorForCode(code)
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w%s", refusal(err, *cmp.Or(message, new(""))), flagHint(err))
 }
 
 func configTable(configs []describedConfig) string {
@@ -112,11 +103,11 @@ func (changes *configChanges) apply(ctx context.Context, c *client, owner config
 	response, err := request.RequestWith(ctx, c.kafka)
 	if err == nil {
 		for _, result := range response.Resources {
-			err = configRefusal(result.ErrorCode, result.ErrorMessage)
+			err = brokerError(result.ErrorCode, result.ErrorMessage)
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("cannot change the configs of %s %q: %w", owner.noun, owner.name, err)
+		return fmt.Errorf("cannot change the configs of %s %q: %w%s", owner.noun, owner.name, err, flagHint(err))
 	}
 	return nil
 }

@@ -85,6 +85,10 @@ func TestKafkaTopicsAndConfigs(t *testing.T) {
 	check(t, differs("lines, with the heading", len(overrides), 2))
 	requireLine(t, w.tool("kafka-configs --describe --broker 1 --all"), `^\s*num.partitions=1 `)
 
+	group := uniqueName(t)
+	w.tool("kafka-configs --alter --group %s --add-config share.auto.offset.reset=earliest", group)
+	requireLine(t, w.tool("kafka-configs --describe --group %s", group), `^\s*share.auto.offset.reset=earliest .*DYNAMIC_GROUP_CONFIG`)
+
 	w.tool("kafka-topics --delete --topic %s", topic)
 	w.awaitPartitions(topic, 0)
 }

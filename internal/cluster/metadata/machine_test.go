@@ -15,7 +15,11 @@ import (
 )
 
 func (w *world) dump(image *Image) string {
-	text, err := json.Marshal([]any{image.Cluster, image.Brokers(), image.Shards(), slices.Collect(image.Topics()), sortedACLs(image)})
+	groups := map[string]settings.Values{}
+	for id := range image.ConfiguredGroups() {
+		groups[id] = image.GroupConfigs(id)
+	}
+	text, err := json.Marshal([]any{image.Cluster, groups, image.Brokers(), image.Shards(), slices.Collect(image.Topics()), sortedACLs(image)})
 	w.equal("encoding", err, nil)
 	return string(text)
 }
@@ -43,6 +47,8 @@ func editAtRandom(d *Draft, random *rand.Rand) {
 		_ = d.GrowTopic(name, id+2, nil)
 	case 4:
 		_ = d.SetTopicConfigs(name, settings.Values{"retention.ms": fmt.Sprint(id)})
+		_ = d.SetGroupConfigs(name, []settings.Values{nil, {"share.delivery.count.limit": fmt.Sprint(id)}}[id%2])
+		d.SetFeature(name, int16(id))
 	case 5:
 		_ = d.Reassign(name, 0, []int32{id})
 	case 6:
