@@ -116,6 +116,13 @@ func WithSetting(name, value string) Option {
 	return func(c *config) { c.node.Set = append(c.node.Set, name+"="+value) }
 }
 
+// WithBootstrapUser makes a super user with a password, for a listener that asks for one:
+//
+//	embedded.WithSetting("listeners", "SASL_PLAINTEXT://:0"), embedded.WithBootstrapUser("admin", password)
+func WithBootstrapUser(name, password string) Option {
+	return func(c *config) { c.node.BootstrapUser, c.node.BootstrapPassword = name, password }
+}
+
 // WithLogger receives the broker's log. Without it, warnings and errors go to
 // standard error.
 func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }

@@ -35,7 +35,7 @@ the environment, which beats the file.`,
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset shell variable must not quietly mean the default folder or port.
-			for _, name := range []string{"data-dir", "listen", "advertise", "http", "config", "node-id", "peer-listen", "peer-advertise", "peers", "join", "rack", "local-cluster"} {
+			for _, name := range []string{"data-dir", "listen", "advertise", "http", "config", "node-id", "peer-listen", "peer-advertise", "peers", "join", "rack", "local-cluster", "bootstrap-user", "bootstrap-password-file"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 					return usageErrorf("--%s is empty", name)
 				}
@@ -65,5 +65,8 @@ the environment, which beats the file.`,
 	flags.StringVar(&options.PeerAdvertise, "peer-advertise", "", "tell other brokers to connect to `HOST:PORT` (default: that entry, or the listening address)")
 	flags.StringVar(&options.Rack, "rack", "", "run in the rack or zone `NAME`; replicas are spread over racks")
 	flags.StringVar(&options.LocalCluster, "local-cluster", "", "run a cluster of `N` brokers in this process, on consecutive ports, for trying things")
+	flags.StringVar(&options.BootstrapUser, "bootstrap-user", "", "make `NAME` a super user with a SCRAM password, unless it is one already")
+	flags.StringVar(&options.BootstrapPasswordFile, "bootstrap-password-file", "", "read that user's password from `FILE`")
+	flags.StringVar(&options.AllowUnauthenticated, "allow-unauthenticated", "", "leave the `PORTS` peer, http or both open, though clients must log in")
 	return cmd
 }

@@ -42,6 +42,8 @@ type Config struct {
 	Endpoints []metadata.Endpoint
 	// PeerListener takes other brokers' connections, and is closed with the Member. It is nil on a broker that stays alone.
 	PeerListener net.Listener
+	// PeerSecurity, unless nil, secures every connection with another broker.
+	PeerSecurity peer.Security
 	// PeerAddress is where the others reach PeerListener.
 	PeerAddress string
 	// Peers are the peer addresses of the brokers that found the cluster together. One that is not among them joins through them.
@@ -117,7 +119,7 @@ func newMember(config Config) (*Member, error) {
 		return nil, err
 	}
 	if stored := m.identity.get(); config.PeerListener != nil {
-		if m.network, err = peer.Listen(config.PeerListener, config.PeerAddress, stored.Identity, stored.Membership, config.Folder.Table("peer")); err != nil {
+		if m.network, err = peer.Listen(config.PeerListener, config.PeerSecurity, config.PeerAddress, stored.Identity, stored.Membership, config.Folder.Table("peer")); err != nil {
 			return nil, err
 		}
 	}

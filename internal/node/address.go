@@ -38,6 +38,12 @@ func (a address) isWildcard() bool {
 	return a.host == "" || err == nil && ip.IsUnspecified()
 }
 
+// isLoopback reports whether only this machine can connect. It asks no name server.
+func (a address) isLoopback() bool {
+	ip, _ := netip.ParseAddr(a.host)
+	return ip.IsLoopback() || strings.EqualFold(a.host, "localhost")
+}
+
 // checkReachable refuses an address that can be listened on, but not dialled.
 func checkReachable(at address) error {
 	if at.isWildcard() || at.port == 0 {

@@ -46,6 +46,11 @@ type Options struct {
 	Peers         string
 	Join          string
 	LocalCluster  string
+
+	BootstrapUser         string
+	BootstrapPasswordFile string
+	BootstrapPassword     string // in place of the file. It is no flag, since other users can read a command line.
+	AllowUnauthenticated  string
 }
 
 // Config is everything that a broker needs to start.
@@ -60,6 +65,7 @@ type Config struct {
 	join      []address
 	http      *address // nil: no HTTP port
 	static    settings.Values
+	security  *security
 	warnings  []warning
 
 	readyLine, notifySocket string // for announceReady
@@ -90,7 +96,7 @@ func Configure(flags Options, environ []string) (*Config, error) {
 	}
 	c := &Config{static: settings.Values{}, warnings: in.warnings, readyLine: in.readyLine.value, notifySocket: in.notifySocket.value}
 	steps := []func(*inputs) error{
-		refuseUnmetSecurity, c.readSettings, c.readIdentity, c.readDataDir, c.readListeners, c.readHTTP, c.readPeers,
+		c.readSettings, c.readIdentity, c.readDataDir, c.readListeners, c.readHTTP, c.readPeers, c.readSecurity,
 	}
 	for _, step := range steps {
 		if err := step(in); err != nil {
@@ -114,6 +120,8 @@ func (c *Config) readSettings(in *inputs) error {
 		switch {
 		case err != nil:
 			return setting.wrong(err)
+		case settings.IsSecret(name):
+			c.static[name] = "" // Clients may learn that it is set, and no more.
 		case verdict == settings.Applies:
 			c.static[name] = setting.value
 		case verdict == settings.Described:

@@ -119,14 +119,7 @@ func TestListeners(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for want, s := range map[string]scenario{
-		"listener SSL in listeners asks for SSL":               {file: "listeners=PLAINTEXT://:1,ssl://:2"},
-		"listener SASL_SSL in listeners asks":                  {file: "listeners=SASL_SSL://:1", flags: Options{Listen: ":2"}},
-		"listener OUT in listeners asks for SASL_PLAINTEXT":    {file: "listeners=OUT://:1\nlistener.security.protocol.map=OUT:SASL_PLAINTEXT"},
-		"listener C in listeners asks for SSL":                 {file: "listeners=PLAINTEXT://:1,C://:2\ncontroller.listener.names=C\nlistener.security.protocol.map=C:SSL"},
-		"listener SSL in advertised.listeners asks":            {env: []string{"KAFKA_ADVERTISED_LISTENERS=SSL://a:1"}},
-		"listener.security.protocol.map asks for SSL":          {file: "listener.security.protocol.map=PLAINTEXT:SSL"},
 		"this broker loads no Java classes":                    {file: "authorizer.class.name=x.Y"},
-		"security.inter.broker.protocol asks for SSL":          {file: "security.inter.broker.protocol=SSL"},
 		"add OUT:PLAINTEXT to listener.security.protocol.map":  {file: "listeners=OUT://:1"},
 		`"OUT:TLS" in listener.security.protocol.map is not`:   {file: "listener.security.protocol.map=OUT:TLS"},
 		"needs a listener name of its own":                     {file: "listener.security.protocol.map=A:SSL,A:PLAINTEXT"},
@@ -186,7 +179,7 @@ func TestWarnings(t *testing.T) {
 		": unknown variable is ignored; did you mean KAFKA_NUM_PARTITIONS?",
 		": unknown variable is ignored; did you mean SILLAGE_DATA_DIR?",
 		"controller.listener.names: setting names none of the listeners, so all are served to clients",
-		"listener.name.a.plain.sasl.jaas.config: setting does not apply to this broker and is ignored",
+		"listener.name.a.plain.sasl.jaas.config: setting is ignored: no listener uses it",
 		"log.dir: setting is overridden by log.dirs",
 		"log.dirs: a broker has one data folder: only the first is used",
 		"log.flush.interval.ms: setting has no effect on this broker",
@@ -195,7 +188,7 @@ func TestWarnings(t *testing.T) {
 		"num.io.threads: setting does not apply to this broker and is ignored",
 		"our.own: unknown setting is ignored",
 		"retention.ms: unknown setting is ignored; that is a topic config, whose default is set with log.retention.ms",
-		"ssl.key.password: setting does not apply to this broker and is ignored",
+		"ssl.key.password: setting is ignored: no listener uses it",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))

@@ -1,10 +1,18 @@
 package node
 
 import (
+	"context"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
+
+	"github.com/sillage-io/sillage/internal/auth/acl"
+	"github.com/sillage-io/sillage/internal/auth/login"
+	"github.com/sillage-io/sillage/internal/auth/sasl"
+	"github.com/sillage-io/sillage/protocol"
 )
 
 const (
@@ -13,20 +21,70 @@ const (
 	maxHTTPHeaderBytes = 16 << 10
 )
 
-// newHTTPServer serves the health routes. notReady returns why clients should
-// not be sent here, or nil.
-func newHTTPServer(notReady func() error, logger *slog.Logger) *http.Server {
+// httpBroker is what the HTTP port needs of the running broker.
+type httpBroker interface {
+	Credential(user string, hash sasl.Hash) (sasl.Credential, bool)
+	AuthorizeHTTP(principal, host string, operation acl.Operation) error
+}
+
+// httpServer serves the health routes to anyone, and every other to the users of the Kafka listeners.
+type httpServer struct {
+	http.Server
+	guards   *guards
+	refusals *login.Refusals
+	guarded  *http.ServeMux
+
+	broker httpBroker // set before isOpen
+	isOpen atomic.Bool
+}
+
+// newHTTPServer takes notReady, which returns why clients should not be sent here, or nil.
+func newHTTPServer(guards *guards, notReady func() error, logger *slog.Logger) *httpServer {
+	h := &httpServer{guards: guards, refusals: login.NewRefusals(logger), guarded: http.NewServeMux()}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, nil) })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, notReady()) })
-	return &http.Server{
+	routes.HandleFunc("/", h.serveGuarded)
+	h.Server = http.Server{
 		Handler:        routes,
 		ReadTimeout:    httpTimeout,
 		WriteTimeout:   httpTimeout,
 		IdleTimeout:    httpIdleTimeout,
 		MaxHeaderBytes: maxHTTPHeaderBytes,
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
 	}
+	return h
+}
+
+// open starts to serve the routes that need the broker's users and ACLs.
+func (h *httpServer) open(broker httpBroker) {
+	h.broker = broker
+	h.isOpen.Store(true)
+}
+
+type principalKey struct{}
+
+func (h *httpServer) serveGuarded(w http.ResponseWriter, r *http.Request) {
+	if !h.isOpen.Load() {
+		answerProbe(w, errStarting)
+	} else if principal, ok := h.identify(w, r); ok {
+		h.guarded.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), principalKey{}, principal)))
+	}
+}
+
+// mount adds a route for the users whose ACLs allow an operation on the cluster.
+func (h *httpServer) mount(pattern string, needs acl.Operation, handler http.Handler) {
+	h.guarded.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		host, _, _ := net.SplitHostPort(r.RemoteAddr)
+		if err := h.broker.AuthorizeHTTP(r.Context().Value(principalKey{}).(string), host, needs); err != nil {
+			http.Error(w, *protocol.ErrorMessage(err), http.StatusForbidden)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	})
 }
 
 func answerProbe(w http.ResponseWriter, problem error) {

@@ -9,7 +9,7 @@ import (
 
 func TestOnlyReadinessFollowsTheNodesState(t *testing.T) {
 	n := &Node{stopping: make(chan struct{})}
-	routes := newHTTPServer(n.notReady, slog.New(slog.DiscardHandler)).Handler
+	routes := newHTTPServer(&guards{}, n.notReady, slog.New(slog.DiscardHandler)).Handler
 	want := func(path string, status int, body string) {
 		t.Helper()
 		response := httptest.NewRecorder()

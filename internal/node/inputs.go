@@ -68,19 +68,26 @@ type inputs struct {
 	dataDir, listen, advertise, http, clusterID          input
 	peerListen, peerAdvertise, peers, join, localCluster input
 	readyLine, notifySocket                              input
+	bootstrapUser, bootstrapPasswordFile                 input
+	allowUnauthenticated, javaOptions                    input
+	bootstrapPassword                                    string
 	warnings                                             []warning
 }
 
 var ownVariables = []string{
 	"SILLAGE_CONFIG", "SILLAGE_DATA_DIR", "SILLAGE_LISTEN", "SILLAGE_ADVERTISE", "SILLAGE_HTTP", "SILLAGE_SET", "SILLAGE_READY_LINE",
 	"SILLAGE_NODE_ID", "SILLAGE_RACK", "SILLAGE_PEER_LISTEN", "SILLAGE_PEER_ADVERTISE", "SILLAGE_PEERS", "SILLAGE_JOIN", "SILLAGE_LOCAL_CLUSTER",
+	"SILLAGE_BOOTSTRAP_USER", "SILLAGE_BOOTSTRAP_PASSWORD_FILE", "SILLAGE_ALLOW_UNAUTHENTICATED",
 }
+
+// meansSomethingEmpty matches the variables that Kafka's users empty on purpose.
+var meansSomethingEmpty = regexp.MustCompile(`^KAFKA_(LISTENER_NAME_\w+_)?SSL_ENDPOINT_IDENTIFICATION_ALGORITHM$`)
 
 func gather(flags Options, environ []string) (*inputs, error) {
 	// An empty variable counts as unset: Compose files and Helm charts are full of them.
 	variables := map[string]string{}
 	for _, entry := range environ {
-		if name, value, _ := strings.Cut(entry, "="); strings.TrimSpace(value) != "" {
+		if name, value, _ := strings.Cut(entry, "="); strings.TrimSpace(value) != "" || meansSomethingEmpty.MatchString(name) {
 			variables[name] = strings.TrimSpace(value)
 		}
 	}
@@ -112,9 +119,15 @@ func gather(flags Options, environ []string) (*inputs, error) {
 		peers:         option("--peers", flags.Peers, "SILLAGE_PEERS"),
 		join:          option("--join", flags.Join, "SILLAGE_JOIN"),
 		localCluster:  option("--local-cluster", flags.LocalCluster, "SILLAGE_LOCAL_CLUSTER"),
+
+		bootstrapUser:         option("--bootstrap-user", flags.BootstrapUser, "SILLAGE_BOOTSTRAP_USER"),
+		bootstrapPasswordFile: option("--bootstrap-password-file", flags.BootstrapPasswordFile, "SILLAGE_BOOTSTRAP_PASSWORD_FILE"),
+		bootstrapPassword:     flags.BootstrapPassword,
+		allowUnauthenticated:  option("--allow-unauthenticated", flags.AllowUnauthenticated, "SILLAGE_ALLOW_UNAUTHENTICATED"),
+		javaOptions:           variable("KAFKA_OPTS"),
 	}
 	if file := option("--config", flags.ConfigFile, "SILLAGE_CONFIG"); file.given() {
-		values, err := readProperties(file.value)
+		values, err := ReadProperties(file.value)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file.source, err)
 		}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net/http"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -46,7 +45,7 @@ type Node struct {
 	logger *slog.Logger
 	// The parts, in the order that they start. Those after a failed one are nil.
 	ports  *ports
-	http   *http.Server
+	http   *httpServer
 	folder *storage.Folder
 	member *cluster.Member
 	server *server.Server
@@ -124,29 +123,38 @@ func (n *Node) startParts(ctx context.Context, config *Config) error {
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
+	guards, err := config.openGuards(settings.NewScope(config.security.values), n.logger)
+	if err != nil {
+		return err
+	}
+	n.http = newHTTPServer(guards, n.notReady, n.logger)
 	if n.ports.http != nil {
-		n.http = newHTTPServer(n.notReady, n.logger)
-		go func() { _ = n.http.Serve(n.ports.http) }() // it returns when closed
+		go func() { _ = n.http.Serve(guards.withTLS(n.ports.http)) }() // it returns when closed
 	}
 	if n.folder, err = storage.OpenFolder(storage.OS(), dataDir, n.logger); err != nil {
 		return err
 	}
-	if n.member, err = cluster.Open(ctx, n.memberConfig(config)); err != nil {
+	if n.member, err = cluster.Open(ctx, n.memberConfig(config, guards)); err != nil {
+		return err
+	}
+	if err := n.bootstrap(ctx, config.security.bootstrap); err != nil {
 		return err
 	}
 	n.server = server.New(server.Config{
 		Member:          n.member,
 		Logger:          n.logger,
+		Policies:        guards.policies,
 		MaxRequestBytes: int(n.member.Settings().MaxRequestBytes),
 		IdleTimeout:     n.member.Settings().ConnectionMaxIdle,
 	})
+	n.http.open(n.server)
 	for _, client := range n.ports.clients {
 		n.server.Serve(client.name, client.socket)
 	}
 	return nil
 }
 
-func (n *Node) memberConfig(config *Config) cluster.Config {
+func (n *Node) memberConfig(config *Config, guards *guards) cluster.Config {
 	member := cluster.Config{
 		Folder: n.folder, NodeID: config.nodeID, ClusterID: config.clusterID, Rack: config.rack,
 		Endpoints: n.endpoints(), Settings: n.staticSettings(config), Logger: n.logger,
@@ -155,6 +163,7 @@ func (n *Node) memberConfig(config *Config) cluster.Config {
 		return member
 	}
 	member.PeerListener, member.PeerAddress = n.ports.peer.socket, n.ports.peer.advertised.String()
+	member.PeerSecurity = guards.peers
 	member.Peers = map[int32]string{}
 	for id, at := range config.peers {
 		member.Peers[id] = at.String()

@@ -17,7 +17,8 @@ import (
 
 const maxPropertiesBytes = 1 << 20
 
-func readProperties(path string) (map[string]string, error) {
+// ReadProperties reads a file in Java's properties syntax.
+func ReadProperties(path string) (map[string]string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -39,17 +40,22 @@ func readProperties(path string) (map[string]string, error) {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// parseProperties reads Java's properties syntax, however an editor has saved it.
-func parseProperties(content []byte) (map[string]string, error) {
+// decodeText returns a file's text with Unix line ends, however an editor has saved it.
+func decodeText(content []byte) (string, error) {
 	text, _, err := transform.String(unicode.BOMOverride(guessEncoding(content).NewDecoder()), string(content))
+	if err == nil && strings.ContainsRune(text, 0) {
+		return "", errors.New("this is not a text file")
+	}
+	return lineEnds.Replace(text), err
+}
+
+func parseProperties(content []byte) (map[string]string, error) {
+	text, err := decodeText(content)
 	if err != nil {
 		return nil, err
 	}
-	if strings.ContainsRune(text, 0) {
-		return nil, errors.New("this is not a text file")
-	}
 	// The blank line ends a last line that has no value, or a backslash.
-	text = lineEnds.Replace(text) + "\n\n"
+	text += "\n\n"
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	parsed, err := loader.LoadBytes([]byte(text))
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/auth/login"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -13,6 +14,8 @@ import (
 func (s *Server) families() [][]api {
 	return [][]api{
 		s.versionAPIs(),
+		s.saslAPIs(),
+		s.userAPIs(),
 		s.topicAPIs(),
 		s.configAPIs(),
 		s.clusterAPIs(),
@@ -50,7 +53,7 @@ type caller struct {
 }
 
 // anonymous is the principal of a client that has not had to log in.
-const anonymous = "User:ANONYMOUS"
+const anonymous = login.Anonymous
 
 // An api is one row of the API table.
 type api struct {

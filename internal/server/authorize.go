@@ -75,11 +75,26 @@ func (s *Server) isUnrestricted(from caller) bool {
 }
 
 func (s *Server) isSuperUser(principal string) bool {
-	return slices.Contains(s.authorizer.superUsers, principal)
+	return slices.Contains(s.authorizer.superUsers, principal) || s.isBootstrapUser(principal)
 }
 
 func (s *Server) policy() acl.Policy {
 	return acl.Policy{ACLs: s.member.Image().ACLs(), OpenWithoutACLs: s.authorizer.openWithoutACLs}
+}
+
+// overHTTP stands for the API of a request that has none.
+const overHTTP = -1
+
+// AuthorizeHTTP is authorize for a request to the HTTP port, which needs an operation on the cluster.
+func (s *Server) AuthorizeHTTP(principal, host string, operation acl.Operation) error {
+	return s.authorize(caller{principal: principal, host: host, api: overHTTP}, operation, acl.Cluster())
+}
+
+func (c caller) apiName() string {
+	if c.api == overHTTP {
+		return "HTTP"
+	}
+	return c.api.Name()
 }
 
 func (c caller) client() acl.Client { return acl.Client{Principal: c.principal, Host: c.host} }
@@ -91,7 +106,7 @@ func (s *Server) deny(from caller, operation acl.Operation, resource acl.Resourc
 		a.unlogged.Add(1)
 	} else {
 		fields := []any{
-			"principal", shorten(from.principal), "host", from.host, "api", from.api.Name(),
+			"principal", shorten(from.principal), "host", from.host, "api", from.apiName(),
 			"operation", operation.String(), "resource", resource.Type.String(), "name", shorten(resource.Name),
 		}
 		if unlogged := a.unlogged.Swap(0); unlogged > 0 {

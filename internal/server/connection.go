@@ -27,10 +27,11 @@ const (
 // goroutine, one at a time, so that each sees the effects of those before it.
 // Only pipelined requests finish elsewhere: see pipeline.
 type connection struct {
-	server *Server
-	socket net.Conn
-	caller caller
-	frames *protocol.FrameReader
+	server  *Server
+	socket  net.Conn
+	caller  caller
+	session session
+	frames  *protocol.FrameReader
 	// out belongs to the pipeline while that has requests in flight.
 	out      output
 	pipeline pipeline
@@ -46,7 +47,9 @@ type connection struct {
 
 func newConnection(s *Server, listener string, socket net.Conn) *connection {
 	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
+	session, socket := s.secure(listener, socket)
 	c := &connection{
+		session:    session,
 		server:     s,
 		socket:     socket,
 		caller:     caller{listener: listener, host: host, principal: anonymous},
@@ -63,9 +66,10 @@ func newConnection(s *Server, listener string, socket net.Conn) *connection {
 func (c *connection) serve() {
 	defer c.abort()
 	defer c.linger()
+	defer c.sayGoodbye()
 	defer c.pipeline.close()
 	defer c.containPanic()
-	var err error
+	err := c.logIn()
 	for err == nil && !c.server.isStopping() && c.ctx.Err() == nil {
 		err = c.serveNext()
 	}
@@ -84,6 +88,9 @@ func (c *connection) serveNext() error {
 	header, body, err := protocol.ParseRequestHeader(frame.Bytes)
 	if err != nil {
 		return err
+	}
+	if c.session.hasExpired() && header.Key != kmsg.SASLHandshake {
+		return errSessionExpired
 	}
 	if string(header.ClientID) != c.caller.clientID {
 		c.caller.clientID = string(header.ClientID)

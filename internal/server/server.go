@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sillage-io/sillage/internal/auth/login"
 	"github.com/sillage-io/sillage/internal/cluster"
 )
 
@@ -25,6 +26,8 @@ const (
 type Config struct {
 	Member *cluster.Member
 	Logger *slog.Logger
+	// Policies say what each listener asks of its clients. One that has none is open.
+	Policies map[string]*login.Policy
 	// MaxRequestBytes is socket.request.max.bytes.
 	MaxRequestBytes int
 	// IdleTimeout is connections.max.idle.ms. When it is not positive, connections never time out.
@@ -40,6 +43,7 @@ type Server struct {
 	groups *groupRuntime
 
 	fetchSessions fetchSessions
+	refusals      *login.Refusals
 	authorizer    *authorizer // nil when ACLs are off
 
 	// stopping is closed when Shutdown begins; ctx ends a little later.
@@ -63,6 +67,7 @@ func New(config Config) *Server {
 		connections: make(map[*connection]struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.refusals = login.NewRefusals(s.logger)
 	s.authorizer = newAuthorizer(s.member.Settings())
 	s.apis = newAPITable(s.families())
 	s.startGroups()

@@ -152,7 +152,7 @@ var nodeSettings = []definition{
 	{"controller.listener.names", typeList, noDefault, nil, "The listeners that are never served to clients. The first is the peer port."},
 	{"controller.quorum.bootstrap.servers", typeList, "", nil, "The peer ports of brokers whose cluster this one joins."},
 	{"controller.quorum.voters", typeList, "", nil, "The brokers that found the cluster, as ID@HOST:PORT of their peer ports."},
-	{"listener.security.protocol.map", typeString, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT", nil, "The protocol of each named listener. Those in use must be PLAINTEXT."},
+	{"listener.security.protocol.map", typeString, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT", nil, "The protocol of each named listener."},
 	{"listeners", typeList, "PLAINTEXT://127.0.0.1:9092", nil, "The addresses to listen on, as NAME://HOST:PORT."},
 	{"log.dir", typeList, "./data", nil, "The data folder, unless log.dirs is set."},
 	{"log.dirs", typeList, noDefault, nil, "The data folder."},

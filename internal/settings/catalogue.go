@@ -3,6 +3,7 @@ package settings
 import (
 	_ "embed"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -53,7 +54,7 @@ var brokerSettings = func() map[string]*brokerSetting {
 	for _, setting := range limitSettings {
 		all[setting.name] = &brokerSetting{definition: setting.definition, dynamic: setting.dynamic}
 	}
-	for _, setting := range nodeSettings {
+	for _, setting := range slices.Concat(nodeSettings, securitySettings) {
 		all[setting.name] = &brokerSetting{definition: setting}
 	}
 	for _, setting := range groupBrokerSettings() {

@@ -84,11 +84,10 @@ func (b *Broker) describeSetting(name string) Entry {
 	setting := findBrokerSetting(name)
 	if setting == nil {
 		// Nothing says that an unknown setting is not a password.
-		entry := Entry{Name: name, ReadOnly: true, Sensitive: true, Origins: b.origins([]synonym{{name, 1, noDefault}})}
-		for i := range entry.Origins {
-			entry.Origins[i].Value = nil
-		}
-		return entry
+		return b.describeSecret(name, 0, "")
+	}
+	if setting.kind == typePassword {
+		return b.describeSecret(name, setting.kind, setting.doc)
 	}
 	v := b.inForce(&setting.definition)
 	family := []synonym{{name, 1, setting.fallback}}
@@ -96,6 +95,14 @@ func (b *Broker) describeSetting(name string) Entry {
 		family = setting.family[at:]
 	}
 	return Entry{Name: name, Value: v.orNull(), Type: setting.kind, ReadOnly: !setting.dynamic, Doc: setting.doc, Origins: b.origins(family)}
+}
+
+func (b *Broker) describeSecret(name string, kind kmsg.ConfigType, doc string) Entry {
+	entry := Entry{Name: name, Type: kind, ReadOnly: true, Sensitive: true, Doc: doc, Origins: b.origins([]synonym{{name, 1, noDefault}})}
+	for i := range entry.Origins {
+		entry.Origins[i].Value = nil
+	}
+	return entry
 }
 
 // origins lists the values that the layers give to a family of settings. As in

@@ -22,9 +22,14 @@ const (
 	Unknown
 )
 
-// Review judges one setting given at start. Only the values of settings that
-// apply or are described are looked at, and none of those is a secret.
+// Review judges one setting given at start. It never looks at a secret.
 func Review(name, text string) (Verdict, error) {
+	if scoped := findSecuritySetting(name); IsSecret(name) {
+		return Applies, nil
+	} else if scoped != nil {
+		_, err := scoped.parse(text)
+		return Applies, err
+	}
 	setting, ours := brokerSettings[name]
 	if !ours {
 		if foreignSettings[name] != nil || strings.HasPrefix(name, listenerPrefix) {
@@ -91,7 +96,7 @@ func ValidateDynamic(values Values) error {
 		case total > MaxValueBytes:
 			return fmt.Errorf("a broker's altered settings are together longer than %d bytes", MaxValueBytes)
 		case isSecuritySetting(name):
-			return fmt.Errorf("cannot set %.100q: this broker has no TLS or SASL", name)
+			return fmt.Errorf("cannot change %.100q while the broker runs; key stores and trust stores are read again when their files change", name)
 		case setting == nil:
 			continue
 		case !setting.dynamic:

@@ -145,7 +145,7 @@ func TestValidation(t *testing.T) {
 		{ValidateDynamic, Values{"log.cleaner.threads": "two"}, "whole number"},
 		{ValidateDynamic, Values{"log.retention.hours": "1"}, "while the broker runs"},
 		{ValidateDynamic, Values{"listeners": "SSL://:1"}, "while the broker runs"},
-		{ValidateDynamic, Values{"listener.name.a.ssl.key.password": "x"}, "no TLS or SASL"},
+		{ValidateDynamic, Values{"listener.name.a.ssl.key.password": "x"}, "read again when their files change"},
 		{ValidateDynamic, Values{"plugin.token": strings.Repeat("x", MaxValueBytes+1)}, "longer than"},
 	} {
 		err := test.validate(test.values)

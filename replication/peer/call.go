@@ -94,7 +94,10 @@ func (n *Network) dial(ctx context.Context, hostPort string, to *Identity) (*con
 	if !n.track(c, dialledFor) {
 		return nil, Greeting{}, errors.New("no more peer connections can be made")
 	}
-	if err := n.greet(ctx, c, to); err != nil {
+	if err = n.secureDialled(ctx, c, hostPort); err == nil {
+		err = n.greet(ctx, c, to)
+	}
+	if err != nil {
 		n.close(c)
 		return nil, c.remote, err
 	}

@@ -76,9 +76,10 @@ func readFrame(r io.Reader, maxBytes int) (frame, error) {
 
 type connection struct {
 	net.Conn
-	reader *bufio.Reader
-	remote Greeting
-	marks  uint64 // the length of the history that this end greeted with
+	reader  *bufio.Reader
+	secured *bufio.Writer // nil without TLS; it makes one record of a frame's small parts
+	remote  Greeting
+	marks   uint64 // the length of the history that this end greeted with
 }
 
 func newConnection(socket net.Conn) *connection {
@@ -92,6 +93,10 @@ func (c *connection) write(method Method, shard uint64, parts ...[]byte) error {
 	}
 	header := binary.BigEndian.AppendUint64(append(make([]byte, 0, frameHeaderBytes), protocolVersion, byte(method)), shard)
 	buffers := append(net.Buffers{binary.BigEndian.AppendUint32(header, uint32(size))}, parts...)
+	if c.secured != nil {
+		_, _ = buffers.WriteTo(c.secured) // Flush reports it.
+		return c.secured.Flush()
+	}
 	_, err := buffers.WriteTo(c.Conn)
 	return err
 }

@@ -24,6 +24,7 @@ type Handler func(ctx context.Context, from Identity, shard uint64, payload []by
 // Network is one broker's end of the connections between brokers.
 type Network struct {
 	listener net.Listener
+	security Security // nil: none
 	table    storage.Table
 
 	// Lock order: storing, then remembering, then mu.
@@ -59,9 +60,9 @@ type address struct {
 }
 
 // Listen serves peers on listener, which it takes over. table keeps this broker's history and what it has seen of others'.
-func Listen(listener net.Listener, advertised string, self Identity, membership Membership, table storage.Table) (*Network, error) {
+func Listen(listener net.Listener, security Security, advertised string, self Identity, membership Membership, table storage.Table) (*Network, error) {
 	n := &Network{
-		listener: listener, table: table, seen: map[Identity]sighting{},
+		listener: listener, security: security, table: table, seen: map[Identity]sighting{},
 		own:      Greeting{Identity: self, Membership: membership, Address: advertised, Run: rand.Text()},
 		handlers: map[Method]Handler{}, addresses: map[int32]address{},
 		idle: map[Identity][]*connection{}, connections: map[*connection]Identity{},

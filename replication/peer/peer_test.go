@@ -39,7 +39,7 @@ func startPeer(t *testing.T, disk *crashfs.FS, node int32, membership Membership
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	p := testPeer{id: Identity{node, "a"}, address: listener.Addr().String()}
-	p.Network, err = Listen(listener, p.address, p.id, membership, folder.Table("peer"))
+	p.Network, err = Listen(listener, nil, p.address, p.id, membership, folder.Table("peer"))
 	check(t, err)
 	for _, method := range []Method{Heartbeat, Join} {
 		p.Handle(method, func(_ context.Context, _ Identity, _ uint64, payload []byte) ([]byte, error) { return payload, nil })

@@ -74,6 +74,9 @@ func (n *Network) answer(from Identity, request frame) ([]byte, error) {
 // welcome answers a connection's greeting, and reports whether requests may follow.
 func (n *Network) welcome(c *connection) (Greeting, bool) {
 	_ = c.SetDeadline(time.Now().Add(greetingTimeout))
+	if n.secureAccepted(c) != nil {
+		return Greeting{}, false
+	}
 	request, err := readFrame(c.reader, maxGuestBytes)
 	if err != nil || request.method != methodGreet || json.Unmarshal(request.payload, &c.remote) != nil {
 		return Greeting{}, false

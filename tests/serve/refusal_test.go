@@ -43,9 +43,9 @@ func TestARefusedConfigurationWritesNothing(t *testing.T) {
 	}{
 		"taken Kafka port": {"", []string{"--listen", busy}, 1, busy + ": address already in use; choose another address with --listen"},
 		"taken HTTP port":  {"", []string{"--http", busy}, 1, busy + ": address already in use; choose another address with --http"},
-		"TLS":              {"KAFKA_LISTENERS=SSL://127.0.0.1:0", nil, 1, "KAFKA_LISTENERS: listener SSL in listeners asks for SSL"},
-		"SASL by name": {
-			"KAFKA_LISTENER_SECURITY_PROTOCOL_MAP=OUT:SASL_PLAINTEXT", []string{"--set", "listeners=OUT://127.0.0.1:0"}, 1, "asks for SASL_PLAINTEXT",
+		"TLS":              {"KAFKA_LISTENERS=SSL://127.0.0.1:0", nil, 1, "listener SSL: TLS needs a certificate"},
+		"Kerberos": {
+			"KAFKA_SASL_ENABLED_MECHANISMS=GSSAPI", []string{"--set", "listeners=SASL_PLAINTEXT://127.0.0.1:0"}, 1, `does not provide "GSSAPI"`,
 		},
 		"authorizer":       {"KAFKA_AUTHORIZER_CLASS_NAME=com.example.Authorizer", nil, 1, "loads no Java classes"},
 		"controller only":  {"KAFKA_PROCESS_ROLES=controller", nil, 1, "a controller without a broker"},

@@ -45,6 +45,7 @@ func NewDraft(base *Image, conditions Conditions) *Draft {
 		change: change{Base: base.Revision, Brokers: map[int32]*Broker{}, Shards: map[replication.ShardID]*Shard{}, Topics: map[string]*Topic{}},
 	}
 	d.change.Quotas = quota.Table{}
+	d.change.Users = map[string]*User{}
 	d.change.GroupConfigs = map[string]*settings.Values{}
 	d.editCluster(func(c *Cluster) {
 		c.Revision++
@@ -79,6 +80,7 @@ func (d *Draft) set(c change) {
 	maps.Copy(d.change.Quotas, c.Quotas)
 	maps.Copy(d.change.Shards, c.Shards)
 	maps.Copy(d.change.Topics, c.Topics)
+	maps.Copy(d.change.Users, c.Users)
 	d.change.ACLs = append(d.change.ACLs, c.ACLs...)
 }
 

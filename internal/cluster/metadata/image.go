@@ -138,6 +138,7 @@ type Image struct {
 	acls       *acl.Set
 	quotas     quota.Table
 	partitions int
+	users      *iradix.Tree[User]
 
 	groupConfigs *iradix.Tree[settings.Values]
 }
@@ -147,6 +148,7 @@ func emptyImage() *Image {
 		brokers: map[int32]*Broker{}, shards: map[replication.ShardID]*Shard{},
 		topics: iradix.New[*Topic](), topicsByID: iradix.New[*Topic](),
 		acls:         acl.NewSet(),
+		users:        iradix.New[User](),
 		groupConfigs: iradix.New[settings.Values](),
 	}
 }

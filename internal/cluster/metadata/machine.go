@@ -30,6 +30,7 @@ type change struct {
 	Brokers map[int32]*Broker              `json:"brokers,omitempty"`
 	Shards  map[replication.ShardID]*Shard `json:"shards,omitempty"`
 	Topics  map[string]*Topic              `json:"topics,omitempty"`
+	Users   map[string]*User               `json:"users,omitempty"`
 	ACLs    []acl.Edit                     `json:"acls,omitempty"`
 	Quotas  quota.Table                    `json:"quotas,omitempty"`
 
@@ -43,6 +44,7 @@ func (im *Image) with(c change) *Image {
 	}
 	next.brokers, next.shards = overlay(im.brokers, c.Brokers), overlay(im.shards, c.Shards)
 	next.quotas = overlay(im.quotas, c.Quotas)
+	next.setUsers(c.Users)
 	next.acls = im.acls.With(c.ACLs)
 	next.setGroupConfigs(c.GroupConfigs)
 	for name, topic := range c.Topics {
@@ -130,6 +132,7 @@ func (m *Machine) Apply(_ uint64, entry []byte) (any, error) {
 	noteRows(m, "quota", c.Quotas, func(one map[quota.Entity]*quota.Rates) *change { return &change{Quotas: one} })
 	noteRows(m, "shard", c.Shards, func(one map[replication.ShardID]*Shard) *change { return &change{Shards: one} })
 	noteRows(m, "topic", c.Topics, func(one map[string]*Topic) *change { return &change{Topics: one} })
+	noteRows(m, "user", c.Users, func(one map[string]*User) *change { return &change{Users: one} })
 	m.noteACLRows(c.ACLs)
 	m.image.Store(m.Image().with(c))
 	m.onChange()

@@ -1,0 +1,30 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"io"
+)
+
+// NextToken returns the next frame of a client that has not logged in: a request, or a
+// bare SASL token, which may be empty. It takes memory only for the bytes that arrive.
+func (r *FrameReader) NextToken(maxBytes int) ([]byte, error) {
+	var prefix [lengthPrefixBytes]byte
+	if _, err := io.ReadFull(r.source, prefix[:]); err != nil {
+		return nil, err
+	}
+	size := int64(binary.BigEndian.Uint32(prefix[:]))
+	if size > int64(maxBytes) {
+		// The size stays unsaid: from a confused client, these four bytes may be part of a secret.
+		return nil, malformedf("a frame before the login is over sasl.server.max.receive.size (%d), or the client speaks TLS", maxBytes)
+	}
+	token, err := io.ReadAll(io.LimitReader(r.source, size))
+	if err == nil && int64(len(token)) < size {
+		err = io.ErrUnexpectedEOF
+	}
+	return token, err
+}
+
+// AppendToken appends a bare SASL token, as follows SaslHandshake v0.
+func AppendToken(dst, token []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(token))), token...)
+}
