@@ -27,9 +27,8 @@ type Options struct {
 	Args     []string          // more flags for `broker serve`, or for Kafka's JVM
 	Env      []string          // more variables, as KEY=value
 
-	// MoreListeners holds the addresses, by protocol such as SASL_PLAINTEXT, of listeners beside the
-	// plaintext one at Addr. Each is named after its protocol. It is for a single broker.
-	MoreListeners map[string]string
+	// Listeners gives the protocol of each listener, by name, to open beside the PLAINTEXT one.
+	Listeners map[string]string
 
 	// Customize, in a cluster of ours, is called once for each broker before its first start, when it
 	// has its ID and addresses. It may change that broker's Settings, Args and Env, and start proxies
@@ -45,6 +44,8 @@ type Broker struct {
 	PeerAddr string // empty outside a cluster
 	HTTPAddr string // empty for Apache Kafka
 	DataDir  string
+
+	Listeners map[string]string // the addresses of Options.Listeners
 
 	// What clients and other brokers are told, when that is not Addr and PeerAddr.
 	AdvertisedAddr, AdvertisedPeerAddr string
@@ -73,15 +74,6 @@ func newBroker(options Options) (*Broker, error) {
 	}
 	b.Addr, err = FreeAddr()
 	return b, err
-}
-
-// clientListeners returns the settings listeners and listener.security.protocol.map, without a controller's.
-func (b *Broker) clientListeners(options Options) (listeners, protocols string) {
-	listeners, protocols = "PLAINTEXT://"+b.Addr, "PLAINTEXT:PLAINTEXT"
-	for protocol, addr := range options.MoreListeners {
-		listeners, protocols = listeners+","+protocol+"://"+addr, protocols+","+protocol+":"+protocol
-	}
-	return listeners, protocols
 }
 
 // environment keeps the developer's own broker settings from a broker under test.

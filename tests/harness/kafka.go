@@ -62,16 +62,19 @@ func (b *Broker) prepareKafka(options Options, nodeID int, controllers []string)
 	for i, addr := range controllers {
 		voters = append(voters, fmt.Sprintf("%d@%s", i+1, addr))
 	}
+	listeners, err := b.addListeners(options.Listeners)
+	if err != nil {
+		return err
+	}
 	replicas, majority := fmt.Sprint(len(controllers)), fmt.Sprint(len(controllers)/2+1)
-	listeners, protocols := b.clientListeners(options)
 	settings := map[string]string{
 		"process.roles":                  "broker,controller",
 		"node.id":                        fmt.Sprint(nodeID),
 		"controller.quorum.voters":       strings.Join(voters, ","),
 		"controller.listener.names":      "CONTROLLER",
-		"listeners":                      listeners + ",CONTROLLER://" + controllers[nodeID-1],
-		"advertised.listeners":           listeners,
-		"listener.security.protocol.map": protocols + ",CONTROLLER:PLAINTEXT",
+		"listeners":                      listeners["listeners"] + ",CONTROLLER://" + controllers[nodeID-1],
+		"advertised.listeners":           listeners["advertised.listeners"],
+		"listener.security.protocol.map": listeners["listener.security.protocol.map"] + ",CONTROLLER:PLAINTEXT",
 		"log.dirs":                       b.DataDir,
 
 		"offsets.topic.replication.factor":                 replicas,

@@ -36,13 +36,14 @@ func newSillage(options Options) (*Broker, error) {
 		return nil, err
 	}
 	b.argv = []string{binary, "serve", "--data-dir", b.DataDir, "--http", b.HTTPAddr}
-	if listeners, _ := b.clientListeners(options); len(options.MoreListeners) > 0 {
-		b.AddArgs("--set", "listeners="+listeners)
-	} else {
-		b.AddArgs("--listen", b.Addr)
-	}
 	b.ready = b.probeReadyz
-	return b, nil
+	if len(options.Listeners) == 0 {
+		b.AddArgs("--listen", b.Addr)
+		return b, nil
+	}
+	listeners, err := b.addListeners(options.Listeners)
+	b.configure(Options{Settings: listeners})
+	return b, err
 }
 
 func (b *Broker) configure(options Options) {

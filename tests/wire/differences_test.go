@@ -33,6 +33,7 @@ const (
 	noUncleanElections difference = "Unclean elections"
 	ownFeature         difference = "Feature levels"
 	staticRejoin       difference = "A static consumer joining again"
+	repeatedNonce      difference = "SCRAM nonces"
 	gentleUnregister   difference = "Unregistering a broker"
 )
 
@@ -72,7 +73,7 @@ func compatibilityPage(t *testing.T) string {
 
 func TestTheDocumentedAPIsAreTheAdvertisedOnes(t *testing.T) {
 	t.Parallel()
-	kafkaSpelling := strings.NewReplacer("ID", "Id", "ACLs", "Acls", "PartitionAssignments", "PartitionReassignments")
+	kafkaSpelling := strings.NewReplacer("ID", "Id", "SASL", "Sasl", "SCRAM", "Scram", "ACLs", "Acls", "PartitionAssignments", "PartitionReassignments")
 	want := "| API | Key | Versions |\n|---|---|---|\n"
 	for _, key := range slices.Sorted(maps.Keys(advertised)) {
 		versions := show(advertised[key].min)

@@ -56,7 +56,13 @@ func seed(t *testing.T) string {
 // as the shared one, with other settings.
 func useOwnBroker(t *testing.T, settings map[string]string) *harness.Broker {
 	t.Helper()
-	start, options := harness.Start, harness.Options{Settings: harness.WireSettings()}
+	return useOwnBrokerWith(t, harness.Options{Settings: settings})
+}
+
+func useOwnBrokerWith(t *testing.T, options harness.Options) *harness.Broker {
+	t.Helper()
+	start, settings := harness.Start, options.Settings
+	options.Settings = harness.WireSettings()
 	if isKafka(t) {
 		start = harness.StartKafka
 	}
