@@ -100,6 +100,7 @@ func (c *Coordinator) Delete(now time.Time, groupID string) kmsg.DeleteGroupsRes
 
 // deleteGroup tombstones the offsets first, so that a deletion cut short leaves a whole group.
 func (c *Coordinator) deleteGroup(groupID string) {
+	c.deletePendingIf(groupID, func(string, *kmsg.OffsetCommitValue) bool { return true })
 	for _, topic := range sortedKeys(c.offsets.byGroup[groupID]) {
 		c.deleteOffsetsIf(groupID, topic, func(committedOffset) bool { return true })
 	}

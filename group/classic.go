@@ -253,8 +253,11 @@ func (g *classicGroup) admitCommit(claim commitClaim) *kerr.Error {
 	if claim.generation < 0 && g.isEmpty() {
 		return nil // an admin tool, or a consumer that assigns its own partitions
 	}
+	if claim.transactional && claim.generation < 0 && claim.memberID == "" && claim.instanceID == nil {
+		return nil // a producer that relies on its transactional id alone to fence others
+	}
 	m, err := g.identifyIn(claim.generation, claim.memberID, claim.instanceID)
-	if err != nil {
+	if err != nil || claim.transactional {
 		return err
 	}
 	if g.state == stateCompleting {

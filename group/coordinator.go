@@ -101,6 +101,7 @@ type Coordinator struct {
 
 	groups  map[string]group
 	offsets offsetStore
+	pending pendingOffsets
 	topics  Topics
 	// topicsView rises with each SetTopics, so that a group can tell when to look at them again.
 	topicsView uint64
@@ -121,6 +122,7 @@ func New(config Config, random io.Reader, logger *slog.Logger) *Coordinator {
 		logger:  logger,
 		groups:  map[string]group{},
 		offsets: newOffsetStore(),
+		pending: newPendingOffsets(),
 	}
 }
 
@@ -155,9 +157,11 @@ func (c *Coordinator) TakeRecords() ([]protocol.Record, error) {
 }
 
 // write is the only way in which a request changes durable state. A nil value is a tombstone.
-func (c *Coordinator) write(key, value []byte) {
+func (c *Coordinator) write(key, value []byte) { c.writeThrough(c.Replay, key, value) }
+
+func (c *Coordinator) writeThrough(replay func(protocol.Record) error, key, value []byte) {
 	record := protocol.Record{Timestamp: c.now.UnixMilli(), Key: key, Value: value}
-	if err := c.Replay(record); err != nil {
+	if err := replay(record); err != nil {
 		c.failure = err
 	}
 	c.records = append(c.records, record)

@@ -24,6 +24,10 @@ type offsetWrite struct {
 
 // CommitOffsets handles OffsetCommit. The offsets that it accepts are written together.
 func (c *Coordinator) CommitOffsets(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	return c.commitOffsets(now, req, commitClaim{version: req.Version}, c.write)
+}
+
+func (c *Coordinator) commitOffsets(now time.Time, req *kmsg.OffsetCommitRequest, claim commitClaim, write func(key, value []byte)) *kmsg.OffsetCommitResponse {
 	c.now = now
 	resp := CommitResponse(req, 0)
 	var writes []offsetWrite
@@ -44,9 +48,9 @@ func (c *Coordinator) CommitOffsets(now time.Time, req *kmsg.OffsetCommitRequest
 	if len(writes) == 0 {
 		return resp
 	}
-	err := c.admitCommit(req, writes)
+	err := c.admitCommit(req, claim, writes)
 	if err == nil {
-		err = c.writeOffsets(req, writes)
+		err = c.writeOffsets(req, writes, write)
 	}
 	if err != nil {
 		for _, w := range writes {
@@ -85,10 +89,10 @@ func (c *Coordinator) findTopic(version int16, name string, id [16]byte) (Topic,
 
 func (t Topic) has(partition int32) bool { return partition >= 0 && partition < t.Partitions }
 
-func (c *Coordinator) admitCommit(req *kmsg.OffsetCommitRequest, writes []offsetWrite) *kerr.Error {
+func (c *Coordinator) admitCommit(req *kmsg.OffsetCommitRequest, claim commitClaim, writes []offsetWrite) *kerr.Error {
 	switch g := c.groups[req.Group]; {
 	case g != nil:
-		claim := commitClaim{memberID: req.MemberID, instanceID: req.InstanceID, generation: req.Generation, version: req.Version}
+		claim.memberID, claim.instanceID, claim.generation = req.MemberID, req.InstanceID, req.Generation
 		for _, w := range writes {
 			claim.partitions = append(claim.partitions, topicPartition{w.topic.ID, w.partition.Partition})
 		}
@@ -103,7 +107,7 @@ func (c *Coordinator) admitCommit(req *kmsg.OffsetCommitRequest, writes []offset
 	return kerr.IllegalGeneration
 }
 
-func (c *Coordinator) writeOffsets(req *kmsg.OffsetCommitRequest, writes []offsetWrite) *kerr.Error {
+func (c *Coordinator) writeOffsets(req *kmsg.OffsetCommitRequest, writes []offsetWrite, write func(key, value []byte)) *kerr.Error {
 	size := 0
 	for i := range writes {
 		w := &writes[i]
@@ -118,8 +122,10 @@ func (c *Coordinator) writeOffsets(req *kmsg.OffsetCommitRequest, writes []offse
 	}
 	for _, w := range writes {
 		if w.key != nil {
-			c.write(w.key, w.value)
-			c.offsets.byTopic[w.topic.Name].checkedID = w.topic.ID
+			write(w.key, w.value)
+		}
+		if readers := c.offsets.byTopic[w.topic.Name]; readers != nil {
+			readers.checkedID = w.topic.ID
 		}
 	}
 	return nil

@@ -29,7 +29,7 @@ func (c *Coordinator) DeleteOffsets(now time.Time, req *kmsg.OffsetDeleteRequest
 				err = kerr.UnknownTopicOrPartition
 			case g.subscribesTo(asked.Topic):
 				err = kerr.GroupSubscribedToTopic
-			case committed:
+			case committed || c.pending.has(req.Group, asked.Topic, p.Partition):
 				c.write(offsetKey(req.Group, asked.Topic, p.Partition), nil)
 			}
 			answer.Partitions = append(answer.Partitions, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code(err)})
@@ -44,6 +44,12 @@ func (c *Coordinator) DeleteOffsets(now time.Time, req *kmsg.OffsetDeleteRequest
 func (c *Coordinator) SetTopics(now time.Time, topics Topics) {
 	c.now, c.topics = now, topics
 	c.topicsView++
+	for _, groupID := range sortedKeys(c.pending.byGroup) {
+		c.deletePendingIf(groupID, func(name string, value *kmsg.OffsetCommitValue) bool {
+			topic, found := topics.ByName(name)
+			return !found || value.TopicID != noTopicID && value.TopicID != topic.ID
+		})
+	}
 	var changed []string
 	for name, readers := range c.offsets.byTopic {
 		if topic, found := topics.ByName(name); !found || topic.ID != readers.checkedID {
@@ -76,6 +82,9 @@ func (c *Coordinator) scheduleExpiry() {
 // expire deletes a group's offsets that are past their retention, and the group itself once it
 // has neither offsets nor members.
 func (c *Coordinator) expire(groupID string) {
+	if len(c.pending.byGroup[groupID]) > 0 {
+		return // A tombstone would take the transaction's offset with it.
+	}
 	g := c.groups[groupID]
 	nowMs := c.now.UnixMilli()
 	for _, topic := range sortedKeys(c.offsets.byGroup[groupID]) {

@@ -1,8 +1,24 @@
 package group
 
 import (
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
+
+// FetchStableOffsets is FetchOffsets for a consumer that must not resume from an offset which an open transaction may replace.
+func (c *Coordinator) FetchStableOffsets(version int16, req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	resp := c.FetchOffsets(version, req)
+	for _, topic := range resp.Topics {
+		for i, p := range topic.Partitions {
+			if c.pending.has(req.Group, topic.Topic, p.Partition) {
+				topic.Partitions[i] = kmsg.OffsetFetchResponseGroupTopicPartition{
+					Partition: p.Partition, Offset: -1, LeaderEpoch: -1, Metadata: new(""), ErrorCode: kerr.UnstableOffsetCommit.Code,
+				}
+			}
+		}
+	}
+	return resp
+}
 
 // FetchOffsets answers one group's part of an OffsetFetch request of the given version.
 // A nil topic list asks for every offset that the group has.

@@ -77,13 +77,24 @@ func (s offsetStore) delete(key kmsg.OffsetCommitKey) {
 }
 
 func (c *Coordinator) replayOffset(key kmsg.OffsetCommitKey, value *kmsg.OffsetCommitValue) {
-	if value == nil {
+	if key.Version = offsetKeyType; value == nil {
 		c.offsets.delete(key)
+		c.pending.removeAll(key)
 		return
 	}
-	if c.groups[key.Group] == nil {
-		c.newClassicGroup(key.Group) // a group that only stores offsets has no record of its own
+	overtake(c.pending.of(key))
+	c.setOffset(key, value)
+}
+
+// ensureGroup makes a group that only stores offsets, which has no record of its own.
+func (c *Coordinator) ensureGroup(id string) {
+	if c.groups[id] == nil {
+		c.newClassicGroup(id)
 	}
+}
+
+func (c *Coordinator) setOffset(key kmsg.OffsetCommitKey, value *kmsg.OffsetCommitValue) {
+	c.ensureGroup(key.Group)
 	offset := committedOffset{
 		offset:        value.Offset,
 		leaderEpoch:   -1,

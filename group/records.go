@@ -85,8 +85,12 @@ func decode[V any, P interface {
 	return value, nil
 }
 
+func keyOfOffset(groupID, topic string, partition int32) kmsg.OffsetCommitKey {
+	return kmsg.OffsetCommitKey{Version: offsetKeyType, Group: groupID, Topic: topic, Partition: partition}
+}
+
 func offsetKey(groupID, topic string, partition int32) []byte {
-	key := kmsg.OffsetCommitKey{Version: offsetKeyType, Group: groupID, Topic: topic, Partition: partition}
+	key := keyOfOffset(groupID, topic, partition)
 	return key.AppendTo(nil)
 }
 

@@ -17,10 +17,10 @@ const (
 
 // Marker ends a producer's transaction in one partition.
 type Marker struct {
-	ProducerID       int64
-	ProducerEpoch    int16
-	Commit           bool
-	CoordinatorEpoch int32
+	ProducerID       int64 `json:"producerId"`
+	ProducerEpoch    int16 `json:"producerEpoch"`
+	Commit           bool  `json:"commit"`
+	CoordinatorEpoch int32 `json:"coordinatorEpoch"`
 }
 
 // MarkerBatch returns the control batch that holds a marker.

@@ -59,7 +59,7 @@ func (m *Member) govern() {
 func (g *governor) decide(draft *metadata.Draft) error {
 	g.emptySince.lap()
 	g.sealingSince.lap()
-	if err := draft.Repair(int(cmp.Or(g.member.Settings().OffsetsTopicReplicationFactor, internalFactor))); err != nil {
+	if err := draft.Repair(g.internalFactor); err != nil {
 		return err
 	}
 	moving := false
@@ -83,6 +83,13 @@ func (g *governor) decide(draft *metadata.Draft) error {
 	}
 	draft.ClearRebalanceDue()
 	return draft.Rebalance()
+}
+
+func (g *governor) internalFactor(topic string) int {
+	if topic == metadata.TransactionTopic {
+		return int(g.member.Settings().TransactionTopicReplicationFactor)
+	}
+	return int(cmp.Or(g.member.Settings().OffsetsTopicReplicationFactor, internalFactor))
 }
 
 func (g *governor) removeWhatIsEmpty(draft *metadata.Draft) {

@@ -35,6 +35,7 @@ func (s *Server) families() [][]api {
 		s.groupOffsetAPIs(),
 		s.groupAdminAPIs(),
 		s.consumerGroupAPIs(),
+		s.transactionAPIs(),
 		s.aclAPIs(),
 	}
 }

@@ -35,6 +35,7 @@ type connection struct {
 	// out belongs to the pipeline while that has requests in flight.
 	out      output
 	pipeline pipeline
+	putOff   putOffWrites
 
 	// ctx is for handlers. It may end while replies in flight are still wanted; alive does not.
 	ctx, alive       context.Context

@@ -22,6 +22,8 @@ var features = []feature{
 	groupVersion,
 	// Nothing here depends on it. Consoles read Kafka's release from it, and 33 is 4.4's.
 	{"metadata.version", 33, 33},
+	// Both protocols are served at any level, which only tells clients which to use.
+	{"transaction.version", 0, 2},
 }
 
 func (f feature) level(image *metadata.Image) int16 {

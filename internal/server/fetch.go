@@ -14,7 +14,11 @@ import (
 	"github.com/sillage-io/sillage/protocol"
 )
 
-const firstFetchFromFollowers = 11
+const (
+	firstFetchFromFollowers = 11
+	// readCommitted is the isolation level that hides open and aborted transactions.
+	readCommitted = 1
+)
 
 func (s *Server) fetchAPIs() []api {
 	return []api{{key: kmsg.Fetch, minVersion: 4, maxVersion: 18, serve: s.fetch, borrowsFrame: true}}
@@ -34,9 +38,11 @@ type fetching struct {
 
 // A fetchReport is what one partition has to say.
 type fetchReport struct {
-	target     *fetchTarget
-	start, end int64
-	batches    log.Range
+	target             *fetchTarget
+	start, stable, end int64
+	batches            log.Range
+	// aborts are the aborted transactions that have records in batches, for a read_committed consumer.
+	aborts []log.Abort
 	// full says that the partition had more than it could send, so waiting would not help.
 	full bool
 	// divergence is set when the consumer has read records that this log does not hold.
@@ -114,7 +120,7 @@ func (f *fetching) gather(ctx context.Context) (enough bool) {
 }
 
 func (r *fetchReport) isNews() bool {
-	return r.redirects() || r.batches.Len() > 0 || r.start != r.target.knownStart || r.end != r.target.knownEnd
+	return r.redirects() || r.batches.Len() > 0 || r.start != r.target.knownStart || r.stable != r.target.knownStable || r.end != r.target.knownEnd
 }
 
 // read returns no more than room bytes, unless atLeastOne lets a larger first batch through.
@@ -133,12 +139,13 @@ func (f *fetching) read(ctx context.Context, target *fetchTarget, room int, atLe
 	var endBefore int64
 	if err == nil && !report.redirects() {
 		_, endBefore = replica.Bounds()
-		report.batches, err = readBatches(ctx, replica, target.offset, min(room, int(target.maxBytes)), atLeastOne)
+		report.batches, report.aborts, err = f.readBatches(ctx, replica, target.offset, min(room, int(target.maxBytes)), atLeastOne)
 	}
 	if err != nil {
-		return fetchReport{target: target, start: -1, end: -1, err: err}
+		return fetchReport{target: target, start: -1, stable: -1, end: -1, err: err}
 	}
 	// Taken after the read, so that the high watermark covers the batches.
+	report.stable = replica.LastStable()
 	report.start, report.end = replica.Bounds()
 	report.full = report.batches.More && report.end == endBefore
 	return report
@@ -201,21 +208,29 @@ func divergence(replica cluster.Replica, target *fetchTarget) (*kmsg.FetchRespon
 	return nil, nil
 }
 
-func readBatches(ctx context.Context, replica cluster.Replica, offset int64, maxBytes int, atLeastOne bool) (log.Range, error) {
+func (f *fetching) readBatches(ctx context.Context, replica cluster.Replica, offset int64, maxBytes int, atLeastOne bool) (log.Range, []log.Abort, error) {
 	start, end := replica.Bounds()
-	if offset >= start && offset < end && maxBytes < protocol.BatchHeaderSize && !atLeastOne {
-		return log.Range{More: true}, nil
+	visibleEnd := end
+	if f.request.IsolationLevel == readCommitted {
+		visibleEnd = replica.LastStable()
+	}
+	if offset >= start && offset < visibleEnd && maxBytes < protocol.BatchHeaderSize && !atLeastOne {
+		return log.Range{More: true}, nil, nil
 	}
 	// Only a proven leader may send a consumer back: any other replica may just be behind.
 	if offset > end && !replica.Leads {
-		return log.Range{}, kerr.OffsetNotAvailable
+		return log.Range{}, nil, kerr.OffsetNotAvailable
 	}
 	if offset > end {
 		if err := confirm(ctx, replica, time.Now()); err != nil {
-			return log.Range{}, err
+			return log.Range{}, nil, err
 		}
 	}
-	return replica.Read(offset, maxBytes, atLeastOne)
+	if f.request.IsolationLevel == readCommitted {
+		return replica.ReadStable(offset, visibleEnd, maxBytes, atLeastOne)
+	}
+	batches, err := replica.Read(offset, maxBytes, atLeastOne)
+	return batches, nil, err
 }
 
 // putBack undoes gather, so that a parked request pins no files.
@@ -247,7 +262,7 @@ func (f *fetching) remember() {
 		if report.isNews() {
 			news = append(news, report)
 		}
-		report.target.knownStart, report.target.knownEnd = report.start, report.end
+		report.target.knownStart, report.target.knownStable, report.target.knownEnd = report.start, report.stable, report.end
 		if report.batches.Len() > 0 || report.redirects() {
 			served = append(served, report.target)
 		} else if report.batches.More {
@@ -282,13 +297,14 @@ func (f *fetching) response() *kmsg.FetchResponse {
 }
 
 func (f *fetching) describe(report *fetchReport, answer *kmsg.FetchResponseTopicPartition) {
-	const readCommitted = 1
 	answer.Default()
 	answer.Partition, answer.ErrorCode = report.target.ref.index, partitionErrorCode(report.err, f.request.Version >= 6)
-	// With no transactions, every record is stable and none is aborted.
-	answer.LogStartOffset, answer.HighWatermark, answer.LastStableOffset = report.start, report.end, report.end
+	answer.LogStartOffset, answer.HighWatermark, answer.LastStableOffset = report.start, report.end, report.stable
 	if report.err == nil && f.request.IsolationLevel == readCommitted {
-		answer.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+		answer.AbortedTransactions = make([]kmsg.FetchResponseTopicPartitionAbortedTransaction, len(report.aborts))
+		for i, abort := range report.aborts {
+			answer.AbortedTransactions[i].ProducerID, answer.AbortedTransactions[i].FirstOffset = abort.ProducerID, abort.FirstOffset
+		}
 	}
 	if report.nearer != nil {
 		answer.PreferredReadReplica = report.nearer.ID

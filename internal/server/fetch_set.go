@@ -35,7 +35,7 @@ type fetchTarget struct {
 	believedEpoch, lastFetchedEpoch int32
 
 	// The bounds that the consumer was last told.
-	knownStart, knownEnd int64
+	knownStart, knownStable, knownEnd int64
 
 	watched   *partition.Partition
 	forgotten bool
@@ -57,7 +57,7 @@ func (f *fetchSet) update(request *kmsg.FetchRequest) {
 			ref := partitionRef{topicRef{topic.Topic, topic.TopicID, byID}, asked.Partition}
 			target := f.partitions[ref]
 			if target == nil {
-				target = &fetchTarget{set: f, ref: ref, knownStart: -1, knownEnd: -1}
+				target = &fetchTarget{set: f, ref: ref, knownStart: -1, knownStable: -1, knownEnd: -1}
 				f.partitions[ref] = target
 			}
 			target.offset, target.maxBytes = asked.FetchOffset, asked.PartitionMaxBytes

@@ -28,7 +28,7 @@ const (
 )
 
 // coordinatorTopics are the internal topics, by the type of key that each holds.
-var coordinatorTopics = map[int8]string{groupKeyType: offsetsTopic}
+var coordinatorTopics = map[int8]string{groupKeyType: offsetsTopic, transactionKeyType: transactionTopic}
 
 func (s *Server) findCoordinatorAPIs() []api {
 	return []api{handle(0, 6, s.findCoordinator)}
@@ -87,8 +87,7 @@ func (s *Server) prepareCoordinators(ctx context.Context, req *kmsg.FindCoordina
 	case req.CoordinatorType == groupKeyType:
 		return s.ensureOffsetsTopic(ctx)
 	case req.CoordinatorType == transactionKeyType:
-		// librdkafka retries any other code until it times out, and never shows the message.
-		return protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "This broker does not support transactions.")
+		return s.ensureTransactionTopic(ctx)
 	case req.CoordinatorType == shareKeyType && req.Version >= shareKeyVersion:
 		return protocol.Errorf(kerr.UnsupportedVersion, "This broker does not support share groups.")
 	}

@@ -27,7 +27,18 @@ func (s *Server) groupOffsetAPIs() []api {
 	}
 }
 
-func (s *Server) offsetCommit(ctx context.Context, from caller, req *kmsg.OffsetCommitRequest) (resp *kmsg.OffsetCommitResponse) {
+func (s *Server) offsetCommit(ctx context.Context, from caller, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	return s.commitAuthorized(from, req, func() (resp *kmsg.OffsetCommitResponse, _ error) {
+		partition, err := s.loadedPartition(ctx, s.offsetsPartitionOf(req.Group))
+		if err == nil {
+			err = partition.Do(ctx, func(m *groupMachine, now time.Time) { resp = m.CommitOffsets(now, req) })
+		}
+		return resp, err
+	})
+}
+
+// commitAuthorized runs commit once the topics that the caller may not read are out of the request.
+func (s *Server) commitAuthorized(from caller, req *kmsg.OffsetCommitRequest, commit func() (*kmsg.OffsetCommitResponse, error)) *kmsg.OffsetCommitResponse {
 	if err := s.authorize(from, acl.Read, acl.Group(req.Group)); err != nil {
 		return group.CommitResponse(req, protocol.ErrorCode(err))
 	}
@@ -37,10 +48,7 @@ func (s *Server) offsetCommit(ctx context.Context, from caller, req *kmsg.Offset
 	}, func(t kmsg.OffsetCommitRequestTopic, errorCode int16) {
 		denied = append(denied, group.CommitResponse(&kmsg.OffsetCommitRequest{Topics: []kmsg.OffsetCommitRequestTopic{t}}, errorCode).Topics...)
 	})
-	partition, err := s.loadedPartition(ctx, s.offsetsPartitionOf(req.Group))
-	if err == nil {
-		err = partition.Do(ctx, func(m *groupMachine, now time.Time) { resp = m.CommitOffsets(now, req) })
-	}
+	resp, err := commit()
 	if err != nil {
 		resp = group.CommitResponse(req, protocol.ErrorCode(err))
 	}
@@ -91,6 +99,9 @@ func (s *Server) offsetFetch(ctx context.Context, from caller, req *kmsg.OffsetF
 		// A consumer resumes from this answer, so a deposed coordinator must not give it.
 		barrier: true,
 		answer: func(m *groupMachine, _ time.Time, id string) kmsg.OffsetFetchResponseGroup {
+			if req.RequireStable {
+				return m.FetchStableOffsets(req.Version, asked[id])
+			}
 			return m.FetchOffsets(req.Version, asked[id])
 		},
 		refuse: func(id string, errorCode int16) kmsg.OffsetFetchResponseGroup {

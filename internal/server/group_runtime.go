@@ -40,13 +40,16 @@ func (s *Server) loadedPartition(ctx context.Context, index int32) (*coordinator
 // groupMachine is a group coordinator that follows the cluster's metadata.
 type groupMachine struct {
 	*group.Coordinator
-	member *cluster.Member
-	image  *metadata.Image
+	member  *cluster.Member
+	image   *metadata.Image
+	replica cluster.Replica
+	// openSince has, for each producer with an open transaction, an offset after its last marker and no later than its next.
+	openSince map[int64]int64
 }
 
-func (s *Server) newGroupMachine(coordinator.Log) *groupMachine {
+func (s *Server) newGroupMachine(log coordinator.Log) *groupMachine {
 	settings := s.member.Settings()
-	return &groupMachine{member: s.member, Coordinator: group.New(group.Config{
+	return &groupMachine{member: s.member, replica: log.(internalLog).replica, openSince: map[int64]int64{}, Coordinator: group.New(group.Config{
 		InitialRebalanceDelay:  settings.GroupInitialRebalanceDelay,
 		MinSessionTimeout:      settings.GroupMinSessionTimeout,
 		MaxSessionTimeout:      settings.GroupMaxSessionTimeout,
@@ -68,6 +71,7 @@ func (m *groupMachine) Start(ctx context.Context) (err error) {
 }
 
 func (m *groupMachine) Tick(now time.Time) {
+	m.followMarkers()
 	if image := m.member.Image(); image.Revision > m.image.Revision {
 		m.image = image
 		m.SetTopics(now, groupTopics{image})

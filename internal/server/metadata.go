@@ -123,15 +123,18 @@ func (s *Server) autoCreate(ctx context.Context, from caller, asked []topicRef) 
 			missing = append(missing, ref.name)
 		}
 	}
-	wantsOffsets := image.Topic(offsetsTopic) == nil && slices.Contains(asked, topicRef{name: offsetsTopic})
-	if len(missing) == 0 && !wantsOffsets {
+	// On a failure an internal topic is reported as unknown, and the client asks again.
+	if slices.Contains(asked, topicRef{name: offsetsTopic}) {
+		_ = s.ensureOffsetsTopic(ctx)
+	}
+	if slices.Contains(asked, topicRef{name: transactionTopic}) {
+		_ = s.ensureTransactionTopic(ctx)
+	}
+	if len(missing) == 0 {
 		return nil
 	}
 	ctx, cancel := withRequestTimeout(ctx, 0)
 	defer cancel()
-	if wantsOffsets {
-		_ = s.ensureOffsetsTopic(ctx) // On a failure the topic is reported as unknown, and the client asks again.
-	}
 	defaults, refusals := s.member.Settings(), make(map[string]error)
 	err := s.member.Update(ctx, func(draft *metadata.Draft) error {
 		clear(refusals)

@@ -41,7 +41,7 @@ func TestAutoCreationFollowsTheSettings(t *testing.T) {
 	for _, topic := range topics {
 		got += fmt.Sprintln(*topic.Topic, topic.ErrorCode, len(topic.Partitions), topic.IsInternal)
 	}
-	if want := "trips 0 3 false\n__consumer_offsets 0 2 true\nno spaces 17 0 false\n__transaction_state 3 0 true\n"; got != want {
+	if want := "trips 0 3 false\n__consumer_offsets 0 2 true\nno spaces 17 0 false\n__transaction_state 0 50 true\n"; got != want {
 		t.Errorf("got:\n%swant:\n%s", got, want)
 	}
 

@@ -59,7 +59,7 @@ func (s *Server) listOffsets(ctx context.Context, from caller, request *kmsg.Lis
 			case mentions[ref] == 0:
 				continue // A repeated partition is refused once.
 			case mentions[ref] == 1:
-				found, err = s.findOffset(ctx, ref, asked, request.Version, askedAt)
+				found, err = s.findOffset(ctx, ref, asked, request, askedAt)
 			}
 			mentions[ref] = 0
 			answered.Partitions = append(answered.Partitions, kmsg.ListOffsetsResponseTopicPartition{
@@ -72,8 +72,10 @@ func (s *Server) listOffsets(ctx context.Context, from caller, request *kmsg.Lis
 	return response
 }
 
-func (s *Server) findOffset(ctx context.Context, ref partitionRef, asked kmsg.ListOffsetsRequestTopicPartition, version int16, askedAt time.Time) (log.Moment, error) {
-	if first, known := firstVersionAsking[asked.Timestamp]; asked.Timestamp < 0 && (!known || version < first) {
+func (s *Server) findOffset(
+	ctx context.Context, ref partitionRef, asked kmsg.ListOffsetsRequestTopicPartition, request *kmsg.ListOffsetsRequest, askedAt time.Time,
+) (found log.Moment, _ error) {
+	if first, known := firstVersionAsking[asked.Timestamp]; asked.Timestamp < 0 && (!known || request.Version < first) {
 		return log.NoMoment, kerr.UnsupportedVersion
 	}
 	replica, err := s.lead(ctx, ref, asked.CurrentLeaderEpoch)
@@ -84,6 +86,9 @@ func (s *Server) findOffset(ctx context.Context, ref partitionRef, asked kmsg.Li
 		return log.NoMoment, err
 	}
 	start, end := replica.Bounds()
+	if request.IsolationLevel == readCommitted {
+		end = replica.LastStable()
+	}
 	switch asked.Timestamp {
 	case latestOffset:
 		return log.Moment{Offset: end, Timestamp: -1, LeaderEpoch: replica.LeaderEpoch}, nil
@@ -92,9 +97,14 @@ func (s *Server) findOffset(ctx context.Context, ref partitionRef, asked kmsg.Li
 	case latestTieredOffset, earliestPendingUpload:
 		return log.NoMoment, nil
 	case newestRecord:
-		return replica.Newest()
+		found, err = replica.Newest()
+	default:
+		found, err = replica.FirstAtOrAfter(asked.Timestamp)
 	}
-	return replica.FirstAtOrAfter(asked.Timestamp)
+	if request.IsolationLevel == readCommitted && found.Offset >= end {
+		return log.NoMoment, err
+	}
+	return found, err
 }
 
 func (s *Server) offsetForLeaderEpoch(ctx context.Context, from caller, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {

@@ -49,6 +49,11 @@ func (r topicRef) find(image *metadata.Image) (*metadata.Topic, error) {
 	return nil, kerr.UnknownTopicOrPartition
 }
 
+// hasPartition is false for a nil topic.
+func hasPartition(topic *metadata.Topic, index int32) bool {
+	return topic != nil && index >= 0 && int(index) < len(topic.Partitions)
+}
+
 type partitionRef struct {
 	topic topicRef
 	index int32

@@ -29,10 +29,7 @@ const (
 )
 
 func (s *Server) produceAPIs() []api {
-	return []api{
-		{key: kmsg.Produce, minVersion: 3, maxVersion: 13, serve: s.produce, pipelined: true, borrowsFrame: true},
-		handle(0, 5, s.initProducerID),
-	}
+	return []api{{key: kmsg.Produce, minVersion: 3, maxVersion: 13, serve: s.produce, pipelined: true, borrowsFrame: true}}
 }
 
 // produce validates a request's batches and queues them for the journal. The pipeline does the waiting.
@@ -87,6 +84,9 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 			}
 		}
 	}
+	if request.TransactionID != nil {
+		writes = s.verifyWrites(c, request, p, writes)
+	}
 	unanswerable := p.unanswerable()
 	p.appending = s.member.Append(c.alive, writes)
 	c.pipeline.push(p, len(request.Topics)+count)
@@ -105,7 +105,7 @@ func logStart(replica cluster.Replica) int64 {
 func (s *Server) admitWrite(
 	ctx context.Context, from caller, request *kmsg.ProduceRequest, topic *metadata.Topic, sent kmsg.ProduceRequestTopicPartition, now time.Time,
 ) (write cluster.Write, err error) {
-	if sent.Partition < 0 || int(sent.Partition) >= len(topic.Partitions) {
+	if !hasPartition(topic, sent.Partition) {
 		return write, kerr.UnknownTopicOrPartition
 	}
 	batch, err := protocol.SingleBatch(sent.Records, request.Version >= 7)
@@ -114,8 +114,6 @@ func (s *Server) admitWrite(
 		return write, err
 	case batch.IsTransactional() && request.TransactionID == nil:
 		return write, protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "A transactional batch needs a transactional id.")
-	case batch.IsTransactional():
-		return write, protocol.Errorf(kerr.InvalidTxnState, "This broker does not support transactions.")
 	case request.Acks != acksNone && request.Acks != acksLeader && request.Acks != acksAll:
 		return write, kerr.InvalidRequiredAcks
 	case metadata.IsInternal(topic.Name):
@@ -223,34 +221,4 @@ func (p *production) finish(ctx context.Context, out *output) error {
 	}
 	out.add(p.correlationID, &p.response)
 	return nil
-}
-
-// initProducerID serves idempotent producers. As in Kafka, one that asks to
-// bump its epoch without a transactional id gets a new id instead.
-func (s *Server) initProducerID(ctx context.Context, from caller, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
-	response := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}
-	var denied error
-	if request.TransactionalID == nil {
-		denied = s.authorizeIdempotence(from)
-	} else {
-		denied = s.authorize(from, acl.Write, acl.TransactionalID(*request.TransactionalID))
-	}
-	switch {
-	case denied != nil:
-		response.ErrorCode = protocol.ErrorCode(denied)
-	case (request.ProducerID == -1) != (request.ProducerEpoch == -1), request.TransactionalID != nil && *request.TransactionalID == "":
-		response.ErrorCode = kerr.InvalidRequest.Code
-	case request.TransactionalID != nil:
-		response.ErrorCode = kerr.UnsupportedVersion.Code
-	default:
-		ctx, cancel := withRequestTimeout(ctx, 0)
-		defer cancel()
-		if id, err := s.member.NewProducerID(ctx); err == nil {
-			response.ProducerID, response.ProducerEpoch = id, 0
-		} else {
-			// Every client retries this code; some give up on a timeout.
-			response.ErrorCode = kerr.CoordinatorLoadInProgress.Code
-		}
-	}
-	return response
 }

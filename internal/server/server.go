@@ -41,6 +41,7 @@ type Server struct {
 	logger *slog.Logger
 	apis   apiTable
 	groups *groupRuntime
+	txns   transactions
 
 	fetchSessions fetchSessions
 	refusals      *login.Refusals
@@ -71,6 +72,7 @@ func New(config Config) *Server {
 	s.authorizer = newAuthorizer(s.member.Settings())
 	s.apis = newAPITable(s.families())
 	s.startGroups()
+	s.startTransactions()
 	return s
 }
 
@@ -140,6 +142,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	stopWatching := context.AfterFunc(ctx, func() { s.eachConnection((*connection).abort) })
 	s.running.Wait()
 	s.fetchSessions.close()
+	s.txns.close()
 	s.groups.Close()
 	if !stopWatching() {
 		return ctx.Err()

@@ -53,6 +53,8 @@ type Broker struct {
 	OffsetsTopicSegmentBytes      int32
 	OffsetsTopicReplicationFactor int16 // 0 when not set: the cluster picks
 
+	Transactions
+
 	static, clusterDefault, perBroker Values
 	topicDefaults                     Topic
 	groupDefaults                     Group
@@ -171,6 +173,9 @@ func Resolve(static, clusterDefault, perBroker Values) *Broker {
 	}
 	if _, set := b.lookup(&brokerSettings["offsets.topic.replication.factor"].definition); !set {
 		b.OffsetsTopicReplicationFactor = 0
+	}
+	for i := range transactionSettings {
+		transactionSettings[i].apply(b, b.inForce(&transactionSettings[i].definition))
 	}
 	b.resolveGroups()
 	for i := range limitSettings {

@@ -54,6 +54,9 @@ var brokerSettings = func() map[string]*brokerSetting {
 	for _, setting := range limitSettings {
 		all[setting.name] = &brokerSetting{definition: setting.definition, dynamic: setting.dynamic}
 	}
+	for _, setting := range transactionSettings {
+		all[setting.name] = &brokerSetting{definition: setting.definition}
+	}
 	for _, setting := range slices.Concat(nodeSettings, securitySettings) {
 		all[setting.name] = &brokerSetting{definition: setting}
 	}

@@ -14,7 +14,7 @@ func TestDocsMatchTheCatalogue(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, table := range []string{brokerTable(), settingTable(limitSettings), topicTable(), noEffectTable(), groupTable(), settingTable(groupProtocolSettings)} {
+	for _, table := range []string{brokerTable(), settingTable(limitSettings), topicTable(), noEffectTable(), groupTable(), settingTable(groupProtocolSettings), settingTable(transactionSettings)} {
 		if !strings.Contains(string(page)+"\n", "\n\n"+table+"\n") {
 			t.Errorf("docs/configuration.md needs this table:\n\n%s", table)
 		}

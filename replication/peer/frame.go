@@ -46,6 +46,8 @@ const (
 	ListArrivals
 	ElectPreferred
 	DescribeShard
+	VerifyTransactions
+	WriteMarkers
 
 	answerOK    Method = 254
 	answerError Method = 255

@@ -1,15 +1,12 @@
 package cli_test
 
 import (
-	"errors"
 	"os"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/tests/harness"
 )
@@ -147,15 +144,6 @@ func TestUntilEndFailsWhenTheBrokerIsLost(t *testing.T) {
 
 func TestUntilEndWithTransactions(t *testing.T) {
 	c := newCLI(t)
-	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(t.Context(), c.kafka())
-	c.check(errors.Join(err, kerr.ErrorForCode(versions.ErrorCode)))
-	transactional := false
-	for _, api := range versions.ApiKeys {
-		transactional = transactional || api.ApiKey == kmsg.EndTxn.Int16()
-	}
-	if !transactional {
-		t.Skip("the broker has no transactions")
-	}
 	topic := c.newTopic("-p", "1")
 	begin := func(value string) *kgo.Client {
 		client := c.kafka(kgo.TransactionalID(uniqueName()))

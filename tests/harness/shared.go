@@ -108,5 +108,8 @@ func WireSettings() map[string]string {
 		"log.retention.check.interval.ms":          "200",
 		"offsets.retention.check.interval.ms":      "500",
 		"offsets.topic.num.partitions":             "4",
+
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
+		"transaction.state.log.num.partitions":                        "4",
 	}
 }

@@ -20,7 +20,6 @@ import (
 type difference string
 
 const (
-	noTransactions     difference = "Transactions"
 	onlyListedAPIs     difference = "Other APIs"
 	fewerResourceTypes difference = "Config resources"
 	noDeadLetters      difference = "Dead-letter queues"
@@ -85,24 +84,6 @@ func TestTheDocumentedAPIsAreTheAdvertisedOnes(t *testing.T) {
 	if !strings.Contains(compatibilityPage(t), want+"\n") {
 		t.Errorf("docs/compatibility.md should have this table:\n%s", want)
 	}
-}
-
-func TestTransactionalProducersAreToldAtOnce(t *testing.T) {
-	t.Parallel()
-	id, want := uniqueName(t), noTransactions.choose(t, kerr.TransactionalIDAuthorizationFailed, nil)
-	coordinator := seed(t)
-	eventually(t, "find the coordinator", codeName(codeOf(want)), func() string {
-		found := only(t, findCoordinators(t, 4, transactionKey, id))
-		if found.ErrorCode == 0 {
-			coordinator = hostPort(found.Host, found.Port)
-		}
-		return codeName(found.ErrorCode)
-	})
-	request := initRequest(4)
-	request.TransactionalID, want = &id, noTransactions.choose(t, kerr.UnsupportedVersion, nil)
-	eventually(t, "get a producer id", codeName(codeOf(want)), func() string {
-		return codeName(initProducer(t, coordinator, request).ErrorCode)
-	})
 }
 
 func TestConfigsOfOtherResources(t *testing.T) {

@@ -128,8 +128,8 @@ func (d *Draft) Rebalance() error {
 // ClearRebalanceDue notes that the brokers which have joined need no more thought.
 func (d *Draft) ClearRebalanceDue() { d.editCluster(func(c *Cluster) { c.RebalanceDue = false }) }
 
-// Repair moves partitions off draining brokers, and gives internal topics internalFactor replicas, if the brokers for that are up.
-func (d *Draft) Repair(internalFactor int) error {
+// Repair moves partitions off draining brokers, and gives each internal topic its internalFactor of replicas, if the brokers for that are up.
+func (d *Draft) Repair(internalFactor func(topic string) int) error {
 	active, live := d.image.Active(), 0
 	for _, broker := range active {
 		if d.conditions.Live(broker.ID) {
@@ -144,8 +144,8 @@ func (d *Draft) Repair(internalFactor int) error {
 		for index, partition := range topic.Partitions {
 			replicas := d.image.Shard(partition.Destination()).Replicas()
 			factor := min(len(replicas), len(active))
-			if IsInternal(topic.Name) && live >= internalFactor {
-				factor = max(factor, internalFactor)
+			if IsInternal(topic.Name) && live >= internalFactor(topic.Name) {
+				factor = max(factor, internalFactor(topic.Name))
 			}
 			leaving := slices.ContainsFunc(replicas, func(id int32) bool { return d.image.Broker(id).Draining })
 			if (factor == len(replicas) && !leaving) || (partition.Move != nil && partition.Move.Phase == Proceeding) {

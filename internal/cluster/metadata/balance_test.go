@@ -80,7 +80,7 @@ func TestANewBrokerCostsLessThanTwiceItsShare(t *testing.T) {
 	}
 }
 
-func repairing(d *Draft) error { return d.Repair(3) }
+func repairing(d *Draft) error { return d.Repair(func(string) int { return 3 }) }
 
 func TestRepairEmptiesADrainingBrokerAndMovesNothingElse(t *testing.T) {
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
