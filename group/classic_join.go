@@ -45,6 +45,10 @@ func (c *Coordinator) Join(now time.Time, client Client, req *kmsg.JoinGroupRequ
 		reply(joinError(req.MemberID, err))
 		return
 	}
+	if c.IsShareGroup(req.Group) {
+		reply(joinError(req.MemberID, kerr.InconsistentGroupProtocol))
+		return
+	}
 	call := joinCall{req, client, copyProtocols(req.Protocols), reply}
 	if g := c.consumerGroup(req.Group); g != nil && !g.isEmpty() {
 		reply(g.classicJoin(call))

@@ -46,6 +46,8 @@ type Config struct {
 	RetentionCheckInterval time.Duration // offsets.retention.check.interval.ms
 
 	Consumer ConsumerConfig
+	// Share gives the settings that are in force for a share group.
+	Share func(groupID string) ShareSettings
 }
 
 // Topic is what a coordinator needs to know about a topic.

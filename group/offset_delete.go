@@ -85,6 +85,9 @@ func (c *Coordinator) expire(groupID string) {
 	if len(c.pending.byGroup[groupID]) > 0 {
 		return // A tombstone would take the transaction's offset with it.
 	}
+	if c.IsShareGroup(groupID) {
+		return // As in Kafka, it keeps its progress until it is deleted.
+	}
 	g := c.groups[groupID]
 	nowMs := c.now.UnixMilli()
 	for _, topic := range sortedKeys(c.offsets.byGroup[groupID]) {

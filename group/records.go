@@ -53,6 +53,8 @@ func (c *Coordinator) Replay(record protocol.Record) error {
 		if err := c.replayConsumer(keyType, record); err != nil {
 			return fmt.Errorf("consumer group record: %w", err)
 		}
+	case shareMemberKeyType, shareGroupKeyType, shareAssignmentKeyType, shareTargetKeyType, shareCurrentKeyType:
+		return c.replayShare(keyType, record)
 	default:
 		return fmt.Errorf("record of type %d: %w", keyType, ErrNewerFormat)
 	}

@@ -36,6 +36,7 @@ func (s *Server) families() [][]api {
 		s.groupAdminAPIs(),
 		s.consumerGroupAPIs(),
 		s.transactionAPIs(),
+		s.shareAPIs(),
 		s.aclAPIs(),
 	}
 }
@@ -51,6 +52,8 @@ type caller struct {
 	host string
 	// principal is who the client has proved to be, such as User:alice, or anonymous.
 	principal string
+	// connected ends when the connection has closed.
+	connected context.Context
 }
 
 // anonymous is the principal of a client that has not had to log in.

@@ -60,6 +60,7 @@ func newConnection(s *Server, listener string, socket net.Conn) *connection {
 	c.pipeline.connection = c
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	c.alive, c.endAlive = context.WithCancel(context.Background())
+	c.caller.connected = c.alive
 	c.frames = protocol.NewFrameReader(c, s.config.MaxRequestBytes)
 	return c
 }

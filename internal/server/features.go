@@ -24,6 +24,7 @@ var features = []feature{
 	{"metadata.version", 33, 33},
 	// Both protocols are served at any level, which only tells clients which to use.
 	{"transaction.version", 0, 2},
+	shareFeature,
 }
 
 func (f feature) level(image *metadata.Image) int16 {

@@ -28,7 +28,7 @@ const (
 )
 
 // coordinatorTopics are the internal topics, by the type of key that each holds.
-var coordinatorTopics = map[int8]string{groupKeyType: offsetsTopic, transactionKeyType: transactionTopic}
+var coordinatorTopics = map[int8]string{groupKeyType: offsetsTopic, transactionKeyType: transactionTopic, shareKeyType: shareStateTopic}
 
 func (s *Server) findCoordinatorAPIs() []api {
 	return []api{handle(0, 6, s.findCoordinator)}
@@ -48,13 +48,17 @@ func (s *Server) findCoordinator(ctx context.Context, from caller, req *kmsg.Fin
 	found := make([]kmsg.FindCoordinatorResponseCoordinator, len(keys))
 	for i, key := range keys {
 		refusal := cmp.Or(denied[i], unprepared)
+		hashed := key
+		if refusal == nil && req.CoordinatorType == shareKeyType {
+			hashed, refusal = groupOfShareKey(key)
+		}
 		found[i] = kmsg.FindCoordinatorResponseCoordinator{
 			Key: key, NodeID: cluster.NoBroker, Port: -1, ErrorCode: protocol.ErrorCode(refusal), ErrorMessage: protocol.ErrorMessage(refusal),
 		}
 		if refusal != nil {
 			continue
 		}
-		if broker, ok := describeBroker(coordinatorOf(view, coordinatorTopics[req.CoordinatorType], key), from.listener); ok {
+		if broker, ok := describeBroker(coordinatorOf(view, coordinatorTopics[req.CoordinatorType], hashed), from.listener); ok {
 			found[i].NodeID, found[i].Host, found[i].Port = broker.NodeID, broker.Host, broker.Port
 			found[i].ErrorMessage = new("") // as Kafka, which sends no null here
 		} else {
@@ -89,7 +93,7 @@ func (s *Server) prepareCoordinators(ctx context.Context, req *kmsg.FindCoordina
 	case req.CoordinatorType == transactionKeyType:
 		return s.ensureTransactionTopic(ctx)
 	case req.CoordinatorType == shareKeyType && req.Version >= shareKeyVersion:
-		return protocol.Errorf(kerr.UnsupportedVersion, "This broker does not support share groups.")
+		return s.ensureShareStateTopic(ctx)
 	}
 	return protocol.Errorf(kerr.InvalidRequest, "Version %d has no key of type %d.", req.Version, req.CoordinatorType)
 }

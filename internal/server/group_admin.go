@@ -75,13 +75,26 @@ func (s *Server) describeGroups(ctx context.Context, from caller, req *kmsg.Desc
 }
 
 func (s *Server) deleteGroups(ctx context.Context, from caller, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
-	return &kmsg.DeleteGroupsResponse{Groups: groupBatch[kmsg.DeleteGroupsResponseGroup]{
+	var shareGroups sync.Map
+	groups := groupBatch[kmsg.DeleteGroupsResponseGroup]{
 		from: from, needs: acl.Delete,
-		answer: (*groupMachine).Delete,
+		answer: func(m *groupMachine, now time.Time, id string) kmsg.DeleteGroupsResponseGroup {
+			if m.IsShareGroup(id) {
+				shareGroups.Store(id, true)
+				return kmsg.DeleteGroupsResponseGroup{Group: id}
+			}
+			return m.Delete(now, id)
+		},
 		refuse: func(id string, errorCode int16) kmsg.DeleteGroupsResponseGroup {
 			return kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: errorCode}
 		},
-	}.run(ctx, s, req.Groups)}
+	}.run(ctx, s, req.Groups)
+	for i, answer := range groups {
+		if _, isShare := shareGroups.Load(answer.Group); isShare {
+			groups[i] = s.deleteShareGroup(ctx, answer.Group)
+		}
+	}
+	return &kmsg.DeleteGroupsResponse{Groups: groups}
 }
 
 // groupBatch answers a request about many groups, with one visit to each of their partitions.

@@ -58,6 +58,7 @@ func (s *Server) newGroupMachine(log coordinator.Log) *groupMachine {
 		OffsetsRetention:       settings.OffsetsRetention,
 		RetentionCheckInterval: settings.OffsetsRetentionCheckInterval,
 		Consumer:               s.consumerConfig(),
+		Share:                  s.shareSettings,
 	}, rand.Reader, s.logger)}
 }
 

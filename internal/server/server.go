@@ -42,6 +42,7 @@ type Server struct {
 	apis   apiTable
 	groups *groupRuntime
 	txns   transactions
+	shares shares
 
 	fetchSessions fetchSessions
 	refusals      *login.Refusals
@@ -73,6 +74,7 @@ func New(config Config) *Server {
 	s.apis = newAPITable(s.families())
 	s.startGroups()
 	s.startTransactions()
+	s.startShares()
 	return s
 }
 
@@ -143,6 +145,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.running.Wait()
 	s.fetchSessions.close()
 	s.txns.close()
+	s.shares.close()
 	s.groups.Close()
 	if !stopWatching() {
 		return ctx.Err()

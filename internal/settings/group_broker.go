@@ -3,6 +3,7 @@ package settings
 import (
 	"errors"
 	"strings"
+	"time"
 )
 
 // GroupProtocols holds the broker settings of consumer and share groups that no group can override.
@@ -14,6 +15,11 @@ type GroupProtocols struct {
 
 	ShareGroupMaxSize int
 	ShareMaxSessions  int
+
+	ShareTopicPartitions        int32
+	ShareTopicReplicationFactor int16
+	ShareTopicSegmentBytes      int32
+	ShareWriteTimeout           time.Duration
 }
 
 var groupProtocolSettings = []typedSetting{
@@ -35,6 +41,14 @@ var groupProtocolSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.ShareMaxSessions = int(v.int64()) }},
 	{definition{"group.share.max.size", typeInt, "200", between(1, 1000), "The most members in a share group."},
 		atStart, func(b *Broker, v value) { b.ShareGroupMaxSize = int(v.int64()) }},
+	{definition{"share.coordinator.state.topic.num.partitions", typeInt, "50", atLeast(1), "The partitions that __share_group_state is created with."},
+		atStart, func(b *Broker, v value) { b.ShareTopicPartitions = v.int32() }},
+	{definition{"share.coordinator.state.topic.replication.factor", typeShort, "3", atLeast(1), "The replicas that __share_group_state is created with."},
+		atStart, func(b *Broker, v value) { b.ShareTopicReplicationFactor = int16(v.int64()) }},
+	{definition{"share.coordinator.state.topic.segment.bytes", typeInt, "104857600", atLeast(1), "The segment size that __share_group_state is created with."},
+		atStart, func(b *Broker, v value) { b.ShareTopicSegmentBytes = v.int32() }},
+	{definition{"share.coordinator.write.timeout.ms", typeInt, "5000", atLeast(1), "How long saving a share group's progress may take."},
+		atStart, func(b *Broker, v value) { b.ShareWriteTimeout = v.millis() }},
 }
 
 // assignorNames also holds the class names that Kafka's files may have.

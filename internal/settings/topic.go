@@ -92,7 +92,7 @@ var topicConfigs = []topicConfig{
 	{definition{"compression.gzip.level", typeInt, "-1", between(1, 9).orExactly("-1"), fixedLevel}, "compression.gzip.level", nil},
 	{definition{"compression.lz4.level", typeInt, "9", between(1, 17), fixedLevel}, "compression.lz4.level", nil},
 	{definition{"compression.zstd.level", typeInt, "3", between(-131072, 22), fixedLevel}, "compression.zstd.level", nil},
-	{definition{"errors.deadletterqueue.group.enable", typeBoolean, "false", nil, "No effect: there are no share groups."}, "", nil},
+	{definition{"errors.deadletterqueue.group.enable", typeBoolean, "false", nil, "No effect: there are no dead-letter queues."}, "", nil},
 	{definition{"file.delete.delay.ms", typeLong, "60000", atLeast(0), "No effect: a removed segment goes once nothing reads it."}, "log.segment.delete.delay.ms", nil},
 	{definition{"flush.messages", typeLong, maxLong, atLeast(1), alwaysSynced}, "log.flush.interval.messages", nil},
 	{definition{"flush.ms", typeLong, maxLong, atLeast(0), alwaysSynced}, "log.flush.interval.ms", nil},

@@ -48,6 +48,8 @@ const (
 	DescribeShard
 	VerifyTransactions
 	WriteMarkers
+	ShareState
+	PartitionBounds
 
 	answerOK    Method = 254
 	answerError Method = 255

@@ -111,5 +111,10 @@ func WireSettings() map[string]string {
 
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
 		"transaction.state.log.num.partitions":                        "4",
+
+		"group.share.min.heartbeat.interval.ms":        "100",
+		"group.share.min.record.lock.duration.ms":      "1000",
+		"group.share.min.session.timeout.ms":           "500",
+		"share.coordinator.state.topic.num.partitions": "4",
 	}
 }

@@ -70,6 +70,14 @@ var advertised = map[kmsg.Key]versionRange{
 	kmsg.AlterReplicaLogDirs:     {1, 2},
 	kmsg.ListConfigResources:     {0, 1},
 	kmsg.DescribeTopicPartitions: {0, 0},
+
+	kmsg.ShareGroupHeartbeat:       {1, 1},
+	kmsg.ShareGroupDescribe:        {1, 1},
+	kmsg.ShareFetch:                {1, 2},
+	kmsg.ShareAcknowledge:          {1, 2},
+	kmsg.DescribeShareGroupOffsets: {0, 1},
+	kmsg.AlterShareGroupOffsets:    {0, 0},
+	kmsg.DeleteShareGroupOffsets:   {0, 0},
 }
 
 // Produce is advertised from v0 for old librdkafka's sake, but served from here.

@@ -33,6 +33,7 @@ const (
 	ownFeature         difference = "Feature levels"
 	staticRejoin       difference = "A static consumer joining again"
 	repeatedNonce      difference = "SCRAM nonces"
+	sharesAreFenced    difference = "Resetting a share group"
 	gentleUnregister   difference = "Unregistering a broker"
 )
 
