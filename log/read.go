@@ -25,6 +25,9 @@ type Range struct {
 // Len is the size of the batches in bytes.
 func (r Range) Len() int { return int(r.length) }
 
+// CopiedBytes is how much of the batches is held in memory.
+func (r Range) CopiedBytes() int { return len(r.copied) }
+
 // SendTo writes the batches to w, with sendfile when w is a socket.
 func (r Range) SendTo(w io.Writer) error {
 	if r.file == nil {

@@ -18,7 +18,7 @@ type Buffer struct{ Bytes []byte }
 
 // NewBuffer returns an empty buffer with at least the given capacity.
 func NewBuffer(capacity int) *Buffer {
-	shift := bits.Len(uint(max(capacity, 1<<smallestPooledShift) - 1))
+	shift := pooledShift(capacity)
 	if shift > largestPooledShift {
 		return &Buffer{Bytes: make([]byte, 0, capacity)}
 	}
@@ -26,6 +26,16 @@ func NewBuffer(capacity int) *Buffer {
 		return buffer
 	}
 	return &Buffer{Bytes: make([]byte, 0, 1<<shift)}
+}
+
+func pooledShift(capacity int) int { return bits.Len(uint(max(capacity, 1<<smallestPooledShift) - 1)) }
+
+// bufferBytes is the capacity of a new buffer for size bytes.
+func bufferBytes(size int) int {
+	if shift := pooledShift(size); shift <= largestPooledShift {
+		return 1 << shift
+	}
+	return size
 }
 
 // Reserve makes room for n more bytes, from the pool.

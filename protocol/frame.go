@@ -30,8 +30,19 @@ func malformedf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
 }
 
+// A FrameMeter follows frames as they arrive.
+type FrameMeter interface {
+	// FrameBegins is called at a frame's first byte.
+	FrameBegins()
+	// FrameGrows is called before a frame of size bytes takes more memory, and may hold that up.
+	FrameGrows(capacity, finalCapacity, size int) error
+}
+
 // FrameReader splits a client's bytes into requests.
 type FrameReader struct {
+	// Meter is optional.
+	Meter FrameMeter
+
 	source   *bufio.Reader
 	maxBytes int
 	// trustedBytes follows the largest frame that really arrived, so that memory
@@ -50,21 +61,48 @@ func (r *FrameReader) Next() (*Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := r.announce(min(size, r.trustedBytes), size); err != nil {
+		return nil, err
+	}
 	frame := NewBuffer(min(size, r.trustedBytes))
-	for len(frame.Bytes) < size {
-		have := len(frame.Bytes)
-		frame.Reserve(min(size-have, 3*have))
-		frame.Bytes = frame.Bytes[:min(size, cap(frame.Bytes))]
-		if _, err := io.ReadFull(r.source, frame.Bytes[have:]); err != nil {
-			frame.Release()
-			return nil, err
-		}
+	for err == nil && len(frame.Bytes) < size {
+		err = r.readMore(frame, size)
+	}
+	if err != nil {
+		frame.Release()
+		return nil, err
 	}
 	r.trustedBytes = max(r.trustedBytes, 2*size)
 	return frame, nil
 }
 
+func (r *FrameReader) announce(wanted, size int) error {
+	if r.Meter == nil {
+		return nil
+	}
+	return r.Meter.FrameGrows(bufferBytes(wanted), bufferBytes(size), size)
+}
+
+func (r *FrameReader) readMore(frame *Buffer, size int) error {
+	have := len(frame.Bytes)
+	if have > 0 {
+		if err := r.announce(min(size, 4*have), size); err != nil {
+			return err
+		}
+		frame.Reserve(min(size-have, 3*have))
+	}
+	frame.Bytes = frame.Bytes[:min(size, cap(frame.Bytes))]
+	_, err := io.ReadFull(r.source, frame.Bytes[have:])
+	return err
+}
+
 func (r *FrameReader) nextSize() (int, error) {
+	if _, err := r.source.Peek(1); err != nil {
+		return 0, err
+	}
+	if r.Meter != nil {
+		r.Meter.FrameBegins()
+	}
 	prefix, err := r.source.Peek(lengthPrefixBytes)
 	if err != nil {
 		return 0, err

@@ -3,9 +3,6 @@ package protocol
 import (
 	"encoding/binary"
 	"math"
-	"reflect"
-	"runtime/debug"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -47,65 +44,24 @@ func DecodeRequest(request kmsg.Request, rest []byte) error {
 	if produce, ok := request.(*kmsg.ProduceRequest); ok {
 		return r.decodeProduce(produce)
 	}
+	key, version := kmsg.Key(request.Key()), request.GetVersion()
 	if len(body) > MaxRequestEntries { // An entry takes at least a byte.
-		return decodeLarge(request, body)
+		if _, err := CountEntries(key, version, rest); err != nil {
+			return err
+		}
 	}
 	if r.failed || request.ReadFrom(body) != nil {
-		return errCutShort(request)
+		return errCutShort(key, version)
 	}
 	return nil
 }
 
-// largeDecode lets one large request at a time swell into structs that nobody has counted yet.
-var largeDecode sync.Mutex
-
-func decodeLarge(request kmsg.Request, body []byte) (err error) {
-	largeDecode.Lock()
-	defer largeDecode.Unlock()
-	value := reflect.ValueOf(request).Elem()
-	switch {
-	case request.ReadFrom(body) != nil:
-		err = errCutShort(request)
-	case countEntries(value) > MaxRequestEntries:
-		err = errTooManyEntries(request)
-	}
-	if err != nil && len(body) > MaxControlFrameBytes/4 {
-		// Left to its own pace, the collector would let several of these pile up.
-		value.SetZero()
-		debug.FreeOSMemory()
-	}
-	return err
+func errCutShort(key kmsg.Key, version int16) error {
+	return malformedf("%s v%d is cut short", key.Name(), version)
 }
 
-func errCutShort(request kmsg.Request) error {
-	return malformedf("%s v%d is cut short", kmsg.NameForKey(request.Key()), request.GetVersion())
-}
-
-func errTooManyEntries(request kmsg.Request) error {
-	return malformedf("%s v%d has more than %d entries", kmsg.NameForKey(request.Key()), request.GetVersion(), MaxRequestEntries)
-}
-
-// countEntries adds up the lengths of the arrays and tag maps in a decoded value.
-func countEntries(value reflect.Value) (count int) {
-	switch value.Kind() {
-	case reflect.Pointer:
-		return countEntries(value.Elem())
-	case reflect.Map:
-		return value.Len()
-	case reflect.Struct:
-		for i := range value.NumField() {
-			count += countEntries(value.Field(i))
-		}
-	case reflect.Slice:
-		if value.Type().Elem().Kind() == reflect.Uint8 {
-			return 0
-		}
-		count = value.Len()
-		for i := 0; i < value.Len() && count <= MaxRequestEntries; i++ {
-			count += countEntries(value.Index(i))
-		}
-	}
-	return count
+func errTooManyEntries(key kmsg.Key, version int16) error {
+	return malformedf("%s v%d has more than %d entries", key.Name(), version, MaxRequestEntries)
 }
 
 // decodeProduce stands in for kmsg, which allocates whatever entries a frame
@@ -136,9 +92,9 @@ func (r *wireReader) decodeProduce(request *kmsg.ProduceRequest) error {
 	r.readRestoreTag(request)
 	switch {
 	case r.entries > MaxRequestEntries:
-		return errTooManyEntries(request)
+		return errTooManyEntries(kmsg.Produce, request.Version)
 	case r.failed:
-		return errCutShort(request)
+		return errCutShort(kmsg.Produce, request.Version)
 	}
 	return nil
 }
@@ -218,13 +174,10 @@ func (r *wireReader) nullableString() []byte {
 
 func (r *wireReader) arrayLength() int {
 	count := r.length()
-	if count >= 0 && count <= len(r.rest) {
-		if r.entries += count; r.entries <= MaxRequestEntries {
-			return count
-		}
+	if count < 0 {
+		r.fail()
 	}
-	r.fail()
-	return 0
+	return r.count(count)
 }
 
 func (r *wireReader) skipTags() {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,6 +22,8 @@ type Meter struct {
 	// burstSeconds is how far ahead of each kind of quota a client may run before it must pause.
 	burstSeconds [kinds]float64
 	seed         maphash.Seed
+
+	pausedMillis [kinds]atomic.Int64
 
 	mu sync.Mutex
 	// uses is keyed by a hash, so that a long client id takes no more room than a short one.
@@ -81,4 +84,18 @@ func (m *Meter) hasRoom(now time.Time) bool {
 		m.sweptAt = now
 	}
 	return len(m.uses) < MaxMetered
+}
+
+// NotePause counts a pause that a client was told to make.
+func (m *Meter) NotePause(kind Kind, pause time.Duration) {
+	m.pausedMillis[kind].Add(pause.Milliseconds())
+}
+
+// Paused returns the sum of those pauses.
+func (m *Meter) Paused() map[Kind]time.Duration {
+	paused := map[Kind]time.Duration{}
+	for kind := range kinds {
+		paused[kind] = time.Duration(min(m.pausedMillis[kind].Load(), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+	}
+	return paused
 }

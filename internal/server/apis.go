@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/auth/login"
+	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -38,6 +39,7 @@ func (s *Server) families() [][]api {
 		s.transactionAPIs(),
 		s.shareAPIs(),
 		s.aclAPIs(),
+		s.quotaAPIs(),
 	}
 }
 
@@ -81,6 +83,9 @@ func handle[Request kmsg.Request, Response kmsg.Response](
 	var kind Request
 	serve := func(c *connection, header protocol.RequestHeader, body []byte) error {
 		request, err := decode[Request](header, body)
+		if err == nil {
+			err = c.holdMore(c.server.expectedReplyBytes(request))
+		}
 		if err != nil {
 			return err
 		}
@@ -90,6 +95,10 @@ func handle[Request kmsg.Request, Response kmsg.Response](
 			return handler(c.ctx, c.caller, request)
 		}()
 		response.SetVersion(header.Version)
+		if throttled, ok := any(response).(kmsg.ThrottleResponse); ok {
+			millis, _ := throttled.Throttle()
+			c.mute(quota.Mutations, millis) // No other quota is metered inside a handler.
+		}
 		return c.out.send(header.CorrelationID, response)
 	}
 	return api{key: kmsg.Key(kind.Key()), minVersion: minVersion, maxVersion: maxVersion, serve: serve}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/server/memory"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -36,6 +37,10 @@ type connection struct {
 	out      output
 	pipeline pipeline
 	putOff   putOffWrites
+
+	memory     *memory.Account
+	arrival    arrival
+	mutedUntil time.Time
 
 	// ctx is for handlers. It may end while replies in flight are still wanted; alive does not.
 	ctx, alive       context.Context
@@ -62,6 +67,8 @@ func newConnection(s *Server, listener string, socket net.Conn) *connection {
 	c.alive, c.endAlive = context.WithCancel(context.Background())
 	c.caller.connected = c.alive
 	c.frames = protocol.NewFrameReader(c, s.config.MaxRequestBytes)
+	c.memory = s.memory.Open(c.evict)
+	c.frames.Meter, c.out.budget, c.out.memory = c, s.memory, c.memory
 	return c
 }
 
@@ -73,7 +80,9 @@ func (c *connection) serve() {
 	defer c.containPanic()
 	err := c.logIn()
 	for err == nil && !c.server.isStopping() && c.ctx.Err() == nil {
-		err = c.serveNext()
+		if err = c.serveNext(); err == nil {
+			c.sitOutThrottle()
+		}
 	}
 	if errors.Is(err, protocol.ErrMalformed) {
 		c.server.logger.Warn("closing a connection", "client", c.socket.RemoteAddr().String(), "error", err)
@@ -83,7 +92,9 @@ func (c *connection) serve() {
 }
 
 func (c *connection) serveNext() error {
+	defer c.memory.Finish()
 	frame, err := c.frames.Next()
+	c.arrival = arrival{}
 	if err != nil {
 		return err
 	}
@@ -108,6 +119,9 @@ func (c *connection) serveNext() error {
 		}
 		return fmt.Errorf("%w: API %d (%s) is not served at version %d", protocol.ErrMalformed, header.Key, header.Key.Name(), header.Version)
 	}
+	if err := c.holdDecoded(header, body); err != nil {
+		return err
+	}
 	if !row.borrowsFrame {
 		body = append([]byte(nil), body...)
 		frame.Release()
@@ -119,13 +133,17 @@ func (c *connection) serveNext() error {
 }
 
 // Read reads the socket, for as long as the client does not go quiet.
-func (c *connection) Read(p []byte) (int, error) {
-	if err := c.socket.SetReadDeadline(deadlineAfter(c.server.config.IdleTimeout)); err != nil {
+func (c *connection) Read(p []byte) (n int, err error) {
+	if err := c.socket.SetReadDeadline(c.readDeadline()); err != nil {
 		return 0, err
 	}
 	// Checked after setting the deadline, which may have undone an interruptRead.
 	if c.server.isStopping() || c.watchIsUnwanted.Load() {
 		return 0, os.ErrDeadlineExceeded
+	}
+	if c.arrival.underWay {
+		c.memory.Stall()
+		defer func() { c.memory.Resume(n) }()
 	}
 	return c.socket.Read(p)
 }
@@ -142,6 +160,7 @@ func (c *connection) interruptRead() { _ = c.socket.SetReadDeadline(time.Unix(1,
 // watchForHangUp ends c.ctx if the client leaves, or stays silent for the idle
 // timeout, while a request is parked. No frame may be read before stopWatching.
 func (c *connection) watchForHangUp() {
+	c.memory.Stall()
 	if c.hangUpTimer != nil {
 		c.hangUpTimer.Reset(hangUpWatchDelay)
 		return
@@ -155,6 +174,7 @@ func (c *connection) watchForHangUp() {
 }
 
 func (c *connection) stopWatching() {
+	c.memory.Resume(0)
 	if c.hangUpTimer.Stop() {
 		return
 	}

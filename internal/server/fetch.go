@@ -10,6 +10,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/log"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -67,14 +68,18 @@ func (s *Server) fetch(c *connection, header protocol.RequestHeader, body []byte
 	s.recheckSession(session)
 	f := fetching{server: s, request: request, session: session, from: &c.caller}
 	defer f.unpin()
-	response := f.run(c)
+	response, fetchedBytes := f.run(c), 0
+	for i := range f.reports {
+		fetchedBytes += f.reports[i].batches.Len()
+	}
+	response.ThrottleMillis = c.spend(quota.FetchedBytes, fetchedBytes)
 	return c.out.sendFetch(header.CorrelationID, response, f.reports)
 }
 
 // run lets the session go before the reply is sent: the next request may come on another connection.
 func (f *fetching) run(c *connection) *kmsg.FetchResponse {
 	defer f.server.fetchSessions.release(f.session)
-	if enough := f.gather(c.ctx); !enough && f.request.MaxWaitMillis > 0 && len(f.session.partitions) > 0 {
+	if enough := f.gather(c); !enough && f.request.MaxWaitMillis > 0 && len(f.session.partitions) > 0 {
 		f.await(c)
 	}
 	f.remember()
@@ -98,18 +103,18 @@ func (f *fetching) await(c *connection) {
 		case <-c.ctx.Done():
 			waiting = false
 		}
-		if f.gather(c.ctx) {
+		if f.gather(c) {
 			return
 		}
 	}
 }
 
 // gather reads the queued partitions, and reports whether the reply should go now.
-func (f *fetching) gather(ctx context.Context) (enough bool) {
-	limit := int(min(f.request.MaxBytes, f.server.member.Settings().FetchMaxBytes))
+func (f *fetching) gather(c *connection) (enough bool) {
+	limit, allowed := c.fetchRoom(int(min(f.request.MaxBytes, f.server.member.Settings().FetchMaxBytes)))
 	read := 0
 	for _, target := range f.session.take() {
-		report := f.read(ctx, target, limit-read, read == 0)
+		report := f.read(c.ctx, target, limit-read, read == 0 && allowed)
 		read += report.batches.Len()
 		enough = enough || report.redirects() || report.full
 		if report.isNews() || report.batches.More || !isIncremental(f.request) {

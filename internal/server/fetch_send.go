@@ -14,9 +14,13 @@ const maxCopiedRangeBytes = 32 << 10
 // sendFetch sends a response with the batches of reports, one report to each of its partitions.
 func (o *output) sendFetch(correlationID int32, response *kmsg.FetchResponse, reports []fetchReport) error {
 	gaps := make([]protocol.Gap, len(reports))
+	held := int64(len(reports)) * bytesPerEntry
 	for i := range reports {
 		gaps[i].Size = reports[i].batches.Len()
+		held += int64(reports[i].batches.CopiedBytes())
 	}
+	o.memory.Add(held)
+	defer o.memory.Add(-held)
 	frame := protocol.NewBuffer(0)
 	defer frame.Release()
 	frame.Bytes = protocol.AppendFetchResponse(frame.Bytes, correlationID, response, gaps)
@@ -42,11 +46,13 @@ func (o *output) append(bytes []byte) {
 }
 
 func (o *output) appendBatches(batches log.Range) (err error) {
-	if batches.Len() > maxCopiedRangeBytes {
+	if batches.Len() > maxCopiedRangeBytes || o.budget.Strained() {
 		// The flush also renews the write deadline.
 		if err := o.flush(); err != nil {
 			return err
 		}
+		o.memory.Stall()
+		defer o.memory.Resume(batches.Len())
 		return batches.SendTo(o.socket)
 	}
 	buffer := o.reserve(batches.Len())

@@ -136,11 +136,15 @@ func (s *Server) autoCreate(ctx context.Context, from caller, asked []topicRef) 
 	ctx, cancel := withRequestTimeout(ctx, 0)
 	defer cancel()
 	defaults, refusals := s.member.Settings(), make(map[string]error)
+	create := s.meterMutations(from, true, false).each(func(draft *metadata.Draft, i int) error {
+		_, err := draft.CreateTopic(metadata.TopicSpec{Name: missing[i], Partitions: defaults.NumPartitions, ReplicationFactor: defaults.DefaultReplicationFactor})
+		return err
+	})
 	err := s.member.Update(ctx, func(draft *metadata.Draft) error {
 		clear(refusals)
-		for _, name := range missing {
-			_, err := draft.CreateTopic(metadata.TopicSpec{Name: name, Partitions: defaults.NumPartitions, ReplicationFactor: defaults.DefaultReplicationFactor})
-			if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		for i, name := range missing {
+			// A throttled topic stays unknown, so the client asks again.
+			if err := create(draft, i); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) && !errors.Is(err, kerr.ThrottlingQuotaExceeded) {
 				refusals[name] = err
 			}
 		}

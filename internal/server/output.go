@@ -2,10 +2,12 @@ package server
 
 import (
 	"net"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/server/memory"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -17,6 +19,8 @@ type output struct {
 	socket  net.Conn
 	timeout time.Duration
 	pending *protocol.Buffer
+	budget  *memory.Budget
+	memory  *memory.Account
 }
 
 func (o *output) reserve(size int) *protocol.Buffer {
@@ -38,6 +42,9 @@ func (o *output) flush() error {
 	if o.pending == nil {
 		return nil
 	}
+	held := int64(cap(o.pending.Bytes))
+	o.memory.Add(held)
+	defer o.memory.Add(-held)
 	err := o.write(o.pending.Bytes)
 	o.pending.Release()
 	o.pending = nil
@@ -53,6 +60,13 @@ func (o *output) write(bytes []byte) error {
 	if err := o.socket.SetWriteDeadline(deadlineAfter(o.timeout)); err != nil {
 		return err
 	}
-	_, err := o.socket.Write(bytes)
-	return err
+	// A large reply goes in parts, which shows whether the client is taking it.
+	for part := range slices.Chunk(bytes, max(len(bytes)/32, 2*maxGatheredBytes)) {
+		o.memory.Stall()
+		written, err := o.socket.Write(part)
+		if o.memory.Resume(written); err != nil {
+			return err
+		}
+	}
+	return nil
 }

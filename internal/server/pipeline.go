@@ -24,10 +24,15 @@ type pendingReply interface {
 // connection starts the next requests. That is how one client's writes share an fsync.
 type pipeline struct {
 	connection *connection
-	queue      chan pendingReply
+	queue      chan queuedReply
 	inFlight   sync.WaitGroup
 	// entriesSinceDrain bounds the memory of replies that a client does not take.
 	entriesSinceDrain int
+}
+
+type queuedReply struct {
+	pendingReply
+	heldBytes int64
 }
 
 // push queues a reply that has the given number of topics and partitions.
@@ -37,11 +42,13 @@ func (p *pipeline) push(reply pendingReply, entries int) {
 	}
 	p.entriesSinceDrain += entries
 	if p.queue == nil {
-		p.queue = make(chan pendingReply, maxRequestsInFlight-1)
+		p.queue = make(chan queuedReply, maxRequestsInFlight-1)
 		go p.run()
 	}
 	p.inFlight.Add(1)
-	p.queue <- reply
+	held := int64(1+entries) * bytesPerEntry
+	p.connection.memory.Add(held)
+	p.queue <- queuedReply{reply, held}
 }
 
 // drain waits until every reply has been sent.
@@ -60,6 +67,7 @@ func (p *pipeline) close() {
 func (p *pipeline) run() {
 	for reply := range p.queue {
 		p.answer(reply)
+		p.connection.memory.Add(-reply.heldBytes)
 		p.inFlight.Done()
 	}
 }

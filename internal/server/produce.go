@@ -13,6 +13,7 @@ import (
 	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -50,7 +51,8 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 	}
 	writes, answers := make([]cluster.Write, 0, count), make([]kmsg.ProduceResponseTopicPartition, count)
 	p.accepted = make([]acceptedWrite, 0, count)
-	image, bombs := s.member.Image(), 0
+	image, bombs, grownBytes := s.member.Image(), 0, 0
+	p.response.ThrottleMillis = c.spend(quota.ProducedBytes, len(body))
 	denied := s.authorizeTransactionalWrites(c.caller, request)
 	for i := range request.Topics {
 		asked, answered := &request.Topics[i], &p.response.Topics[i]
@@ -67,6 +69,13 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 			write, err := cluster.Write{}, topicErr
 			if err == nil {
 				write, err = s.admitWrite(c.ctx, c.caller, request, topic, sent, now)
+			}
+			// Compressing anew may make a batch far larger than it came.
+			if growth := len(write.Batch) - len(sent.Records); err == nil && growth > 0 {
+				if grownBytes += growth; grownBytes > s.config.MaxRequestBytes {
+					return fmt.Errorf("%w: compressing its batches anew adds more than socket.request.max.bytes", protocol.ErrMalformed)
+				}
+				err = c.holdMore(len(write.Batch) + growth)
 			}
 			if err == nil {
 				writes = append(writes, write)

@@ -14,6 +14,8 @@ import (
 
 	"github.com/sillage-io/sillage/internal/auth/login"
 	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/internal/quota"
+	"github.com/sillage-io/sillage/internal/server/memory"
 )
 
 const (
@@ -44,6 +46,9 @@ type Server struct {
 	txns   transactions
 	shares shares
 
+	admission     *admission
+	memory        *memory.Budget
+	quotas        *quota.Meter
 	fetchSessions fetchSessions
 	refusals      *login.Refusals
 	authorizer    *authorizer // nil when ACLs are off
@@ -71,6 +76,7 @@ func New(config Config) *Server {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.refusals = login.NewRefusals(s.logger)
 	s.authorizer = newAuthorizer(s.member.Settings())
+	s.admission, s.memory, s.quotas = newAdmission(), memory.NewBudget(s.member.Settings().RequestMemoryBytes), newQuotaMeter(s.member.Settings())
 	s.apis = newAPITable(s.families())
 	s.startGroups()
 	s.startTransactions()
@@ -112,18 +118,6 @@ func (s *Server) accept(name string, listener net.Listener) {
 			return
 		}
 	}
-}
-
-func (s *Server) admit(c *connection) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.connections[c] = struct{}{}
-	s.running.Go(func() {
-		c.serve()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.connections, c)
-	})
 }
 
 // Shutdown stops taking requests, wakes those that are parked, and waits for

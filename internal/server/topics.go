@@ -34,7 +34,8 @@ func (s *Server) createTopics(ctx context.Context, from caller, request *kmsg.Cr
 	created := make([]*metadata.Topic, len(asked))
 	replicas := make([]int, len(asked))
 	denied := denials(asked, func(t kmsg.CreateTopicsRequestTopic) error { return s.authorizeCreation(from, t.Topic) })
-	outcomes := s.editEach(ctx, request.TimeoutMillis, request.ValidateOnly, len(asked), func(draft *metadata.Draft, i int) (err error) {
+	metered := s.meterMutations(from, request.Version >= 6, request.ValidateOnly)
+	outcomes := s.editEach(ctx, request.TimeoutMillis, request.ValidateOnly, len(asked), metered.each(func(draft *metadata.Draft, i int) (err error) {
 		switch {
 		case len(asked) > maxCreatedTopics:
 			return errTooMany
@@ -47,9 +48,9 @@ func (s *Server) createTopics(ctx context.Context, from caller, request *kmsg.Cr
 			replicas[i] = len(draft.Image().Shard(created[i].Partitions[0].Shard).Replicas())
 		}
 		return err
-	})
+	}))
 
-	response := kmsg.NewPtrCreateTopicsResponse()
+	response := &kmsg.CreateTopicsResponse{ThrottleMillis: metered.throttleMillis()}
 	for i, err := range outcomes {
 		result := kmsg.NewCreateTopicsResponseTopic()
 		result.Topic, result.ErrorCode, result.ErrorMessage = asked[i].Topic, protocol.ErrorCode(err), protocol.ErrorMessage(err)
@@ -128,7 +129,8 @@ func (s *Server) createPartitions(ctx context.Context, from caller, request *kms
 	denied := denials(asked, func(t kmsg.CreatePartitionsRequestTopic) error {
 		return s.authorize(from, acl.Alter, acl.Topic(t.Topic))
 	})
-	outcomes := s.editEach(ctx, request.TimeoutMillis, request.ValidateOnly, len(asked), func(draft *metadata.Draft, i int) error {
+	metered := s.meterMutations(from, request.Version >= 3, request.ValidateOnly)
+	outcomes := s.editEach(ctx, request.TimeoutMillis, request.ValidateOnly, len(asked), metered.each(func(draft *metadata.Draft, i int) error {
 		name := asked[i].Topic
 		switch {
 		case repeated[name]:
@@ -146,8 +148,8 @@ func (s *Server) createPartitions(ctx context.Context, from caller, request *kms
 			assignments = append(assignments, assignment.Replicas)
 		}
 		return draft.GrowTopic(name, asked[i].Count, assignments)
-	})
-	response := kmsg.NewPtrCreatePartitionsResponse()
+	}))
+	response := &kmsg.CreatePartitionsResponse{ThrottleMillis: metered.throttleMillis()}
 	for i, err := range outcomes {
 		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{
 			Topic: asked[i].Topic, ErrorCode: protocol.ErrorCode(err), ErrorMessage: protocol.ErrorMessage(err),

@@ -40,7 +40,8 @@ func (s *Server) deleteTopics(ctx context.Context, from caller, request *kmsg.De
 	asked, repeated := distinct(askedDeletions(request), func(d deletion) deletion { return d })
 	forbidden := s.deletionForbidden(request.Version)
 	found := slices.Clone(asked)
-	outcomes := s.editEach(ctx, request.TimeoutMillis, false, len(asked), func(draft *metadata.Draft, i int) error {
+	metered := s.meterMutations(from, request.Version >= 5, false)
+	outcomes := s.editEach(ctx, request.TimeoutMillis, false, len(asked), metered.each(func(draft *metadata.Draft, i int) error {
 		switch {
 		case forbidden != nil:
 			return forbidden
@@ -65,9 +66,9 @@ func (s *Server) deleteTopics(ctx context.Context, from caller, request *kmsg.De
 			return errRepeatedTopic
 		}
 		return draft.DeleteTopic(topic.Name)
-	})
+	}))
 
-	response := kmsg.NewPtrDeleteTopicsResponse()
+	response := &kmsg.DeleteTopicsResponse{ThrottleMillis: metered.throttleMillis()}
 	answered := map[deletion]bool{}
 	for i, err := range outcomes {
 		if answered[found[i]] { // given once by name and once by id

@@ -1,0 +1,149 @@
+package server
+
+import (
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/quota"
+	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/protocol"
+)
+
+// strainedFetchBytes limits a fetch while memory is short: its records may have to be copied.
+const strainedFetchBytes = 256 << 10
+
+// newQuotaMeter gives clients the head start that Kafka's windows do.
+func newQuotaMeter(broker *settings.Broker) *quota.Meter {
+	bytes, mutations := broker.ByteQuota, broker.MutationQuota
+	return quota.NewMeter(float64(max(bytes.Count-1, 1))*bytes.Size.Seconds(), float64(mutations.Count)*mutations.Size.Seconds())
+}
+
+func (s *Server) allowance(kind quota.Kind, from *caller) quota.Allowance {
+	return s.member.Image().Quotas().Find(kind, quota.Client{User: strings.TrimPrefix(from.principal, "User:"), ID: from.clientID})
+}
+
+// spend counts a request against the client's quota, and returns the throttle time for its reply.
+// The connection is not read for that long.
+func (c *connection) spend(kind quota.Kind, amount int) (throttleMillis int32) {
+	allowance := c.server.allowance(kind, &c.caller)
+	if allowance.Rate == 0 {
+		return 0
+	}
+	throttleMillis = int32(c.server.quotas.Spend(allowance, float64(amount), time.Now()).Milliseconds())
+	c.mute(kind, throttleMillis)
+	return throttleMillis
+}
+
+func (c *connection) mute(kind quota.Kind, millis int32) {
+	if pause := time.Duration(millis) * time.Millisecond; pause > 0 {
+		c.mutedUntil = time.Now().Add(pause)
+		c.server.quotas.NotePause(kind, pause)
+	}
+}
+
+// sitOutThrottle holds to its quota a client that ignores throttle times.
+func (c *connection) sitOutThrottle() {
+	if c.mutedUntil.IsZero() {
+		return
+	}
+	timer := time.NewTimer(time.Until(c.mutedUntil))
+	defer timer.Stop()
+	c.mutedUntil = time.Time{}
+	c.watchForHangUp()
+	defer c.stopWatching()
+	select {
+	case <-timer.C:
+	case <-c.server.stopping:
+	case <-c.ctx.Done():
+	}
+}
+
+// fetchRoom lowers the bytes of records that a fetch may have. While its client is over its quota, it has none.
+func (c *connection) fetchRoom(bytes int) (room int, allowed bool) {
+	s := c.server
+	if s.memory.Strained() {
+		bytes = min(bytes, strainedFetchBytes)
+	}
+	allowance := s.allowance(quota.FetchedBytes, &c.caller)
+	switch {
+	case allowance.Rate == 0:
+		return bytes, true
+	case s.quotas.Spend(allowance, 0, time.Now()) > 0:
+		return 0, false
+	}
+	return int(min(float64(bytes), s.quotas.Burst(allowance))), true
+}
+
+// mutations meters the partitions that one request adds or deletes.
+type mutations struct {
+	server    *Server
+	allowance quota.Allowance
+	// strict refuses a change while the client is over its quota. Older versions of a request are only slowed down.
+	strict  bool
+	charged map[int]bool
+	// trial finds the faults of changes that are refused anyway.
+	trial    *metadata.Draft
+	resumeAt time.Time
+}
+
+func (s *Server) meterMutations(from caller, strict, validateOnly bool) *mutations {
+	m := &mutations{server: s, strict: strict, charged: map[int]bool{}}
+	if !validateOnly {
+		m.allowance = s.allowance(quota.Mutations, &from)
+	}
+	return m
+}
+
+// each meters an edit, which may run more than once for an item.
+func (m *mutations) each(edit func(*metadata.Draft, int) error) func(*metadata.Draft, int) error {
+	if m.allowance.Rate == 0 {
+		return edit
+	}
+	return func(draft *metadata.Draft, i int) error {
+		if m.charged[i] {
+			return edit(draft, i)
+		}
+		if m.strict && m.overAfter(0) {
+			return m.refuse(draft, func(trial *metadata.Draft) error { return edit(trial, i) })
+		}
+		before := draft.Image().PartitionCount()
+		if err := edit(draft, i); err != nil {
+			return err
+		}
+		added := draft.Image().PartitionCount() - before
+		m.charged[i] = true
+		if m.overAfter(max(added, -added)); m.strict {
+			m.resumeAt = time.Time{} // As in Kafka, it is the next change that hears of it.
+		}
+		return nil
+	}
+}
+
+func (m *mutations) overAfter(partitions int) bool {
+	now := time.Now()
+	pause := m.server.quotas.Spend(m.allowance, float64(partitions), now)
+	if pause > 0 {
+		m.resumeAt = now.Add(pause)
+	}
+	return pause > 0
+}
+
+func (m *mutations) refuse(draft *metadata.Draft, edit func(*metadata.Draft) error) error {
+	if m.trial == nil {
+		m.trial = metadata.NewDraft(draft.Image(), m.server.member.View())
+	}
+	if err := edit(m.trial); err != nil {
+		return err
+	}
+	return protocol.Errorf(kerr.ThrottlingQuotaExceeded, "the client is over its controller_mutation_rate of %v partitions a second", m.allowance.Rate)
+}
+
+func (m *mutations) throttleMillis() int32 {
+	if m.resumeAt.IsZero() {
+		return 0
+	}
+	return int32(max(time.Until(m.resumeAt).Milliseconds(), 0))
+}
