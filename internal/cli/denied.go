@@ -15,6 +15,10 @@ const clusterReader = "describe on the cluster and on every topic"
 
 // permissionsNeeded says what ACLs each command needs. Read, write, delete and alter each imply describe.
 var permissionsNeeded = map[string]string{
+	"quota set":    "alter-configs on the cluster",
+	"quota list":   "describe-configs on the cluster",
+	"quota delete": "alter-configs on the cluster",
+
 	"topic create":         "create on the topic or on the cluster",
 	"topic describe":       "describe and describe-configs on the topic",
 	"topic alter":          "alter on the topic for -p; describe and alter-configs for -c and --unset",

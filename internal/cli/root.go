@@ -37,6 +37,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(newServeCommand())
 	root.AddCommand(newACLCommand())
+	root.AddCommand(newQuotaCommand())
 	root.AddCommand(newTopicCommand(), newGroupCommand(), newProduceCommand(), newConsumeCommand(), newClusterCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newHealthCommand(), newVersionCommand())
 	return root

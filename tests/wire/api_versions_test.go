@@ -59,6 +59,8 @@ var advertised = map[kmsg.Key]versionRange{
 	kmsg.DescribeProducers:    {0, 0},
 	kmsg.DescribeTransactions: {0, 0},
 	kmsg.ListTransactions:     {0, 2},
+	kmsg.DescribeClientQuotas: {0, 1},
+	kmsg.AlterClientQuotas:    {0, 1},
 
 	kmsg.ElectLeaders:               {0, 2},
 	kmsg.AlterPartitionAssignments:  {0, 1},
