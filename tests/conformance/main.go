@@ -29,6 +29,9 @@ const (
 	// suiteSize is how many it selects in the version that go.mod requires, so that none drops out unseen.
 	suiteSize = 33
 
+	// primer runs before the parallel tests. Without it, some look for an API before any has asked the broker, and skip.
+	primer = `^TestClient_ProduceLargeMessages$`
+
 	brokerLogLines = 30
 )
 
@@ -120,7 +123,7 @@ func (o *options) test(ctx context.Context, cluster *harness.Cluster) (*report, 
 		return nil, err
 	}
 	test := harness.Command(ctx, "go", "test", "-json", "-count=1", "-vet=off", "-timeout=20m",
-		"-parallel="+strconv.Itoa(o.parallel), "-run="+o.pattern, suitePackage)
+		"-parallel="+strconv.Itoa(o.parallel), "-run="+primer+"|"+o.pattern, suitePackage)
 	test.Dir, test.Env, test.Stderr = root, o.environment(cluster), os.Stderr
 	events, err := test.StdoutPipe()
 	if err != nil {
@@ -137,7 +140,7 @@ func (o *options) test(ctx context.Context, cluster *harness.Cluster) (*report, 
 	if err != nil {
 		return nil, errors.Join(err, test.Cancel())
 	}
-	expected := 1
+	expected := 2 // the primer, and one that was asked for
 	if o.pattern == suitePattern {
 		expected = suiteSize
 	}
