@@ -393,7 +393,7 @@ func (s *story) deleteGroup(groupID string) {
 
 func (s *story) showOffsets() {
 	var offsets []string
-	for _, topic := range s.c.FetchOffsets(8, kmsg.OffsetFetchRequestGroup{Group: testGroup}).Topics {
+	for _, topic := range s.c.FetchOffsets(8, kmsg.OffsetFetchRequestGroup{Group: testGroup, MemberEpoch: -1}).Topics {
 		for _, p := range topic.Partitions {
 			offsets = append(offsets, fmt.Sprintf("%s/%d=%d", topic.Topic, p.Partition, p.Offset))
 		}

@@ -40,7 +40,7 @@ func (b *balancer) level() {
 // lightest member ends a chain from start, or else all the teams that it reached.
 func (b *balancer) findChain(start *holder) (end *team, reached []*team) {
 	b.search++
-	compared := 0
+	compared, reached := 0, b.reached[:0]
 	offer := func(giver *holder) {
 		for _, h := range slices.Backward(giver.holdings) {
 			if h.pool.seenIn == b.search {
@@ -72,5 +72,6 @@ func (b *balancer) findChain(start *holder) (end *team, reached []*team) {
 			}
 		}
 	}
+	b.reached = reached
 	return end, reached
 }

@@ -30,6 +30,7 @@ type balancer struct {
 	teams   []*team
 	pools   []*pool // by topic; nil for one that nobody wants
 	search  int     // numbers the searches for a chain
+	reached []*team // their buffer
 }
 
 // team is the members that have the same subscription.
