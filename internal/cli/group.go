@@ -70,6 +70,10 @@ type groupMember struct {
 	ClientID   string             `json:"client_id"`
 	Host       string             `json:"host"`
 	Assignment map[string][]int32 `json:"assignment"`
+	// Only the members of a consumer group have these.
+	Protocol string             `json:"protocol,omitempty"`
+	Epoch    *int32             `json:"epoch,omitempty"`
+	Target   map[string][]int32 `json:"target_assignment,omitzero"`
 }
 
 func (c *client) groups(ctx context.Context) (kadm.ListedGroups, error) {
@@ -159,7 +163,7 @@ func (c *client) groupMembers(ctx context.Context, entry kadm.ListedGroup) (grou
 					assigned[topic.Topic] = append([]int32{}, topic.Partitions...)
 				}
 			}
-			group.Members = append(group.Members, groupMember{m.MemberID, m.InstanceID, m.ClientID, m.ClientHost, assigned})
+			group.Members = append(group.Members, groupMember{ID: m.MemberID, InstanceID: m.InstanceID, ClientID: m.ClientID, Host: m.ClientHost, Assignment: assigned})
 		}
 	case "consumer":
 		var described kadm.DescribedConsumerGroups
@@ -167,17 +171,34 @@ func (c *client) groupMembers(ctx context.Context, entry kadm.ListedGroup) (grou
 		found := described[entry.Group]
 		group.Assignor, err = found.AssignorName, errors.Join(err, found.Err)
 		for _, m := range found.Members {
-			assigned := map[string][]int32{}
-			for _, topic := range m.Assignment.Sorted() {
-				assigned[topic.Topic] = topic.Partitions
-			}
-			group.Members = append(group.Members, groupMember{m.MemberID, m.InstanceID, m.ClientID, m.ClientHost, assigned})
+			group.Members = append(group.Members, groupMember{
+				ID: m.MemberID, InstanceID: m.InstanceID, ClientID: m.ClientID, Host: m.ClientHost, Assignment: partitionsByTopic(m.Assignment),
+				Protocol: memberProtocols[m.MemberType], Epoch: &m.MemberEpoch, Target: partitionsByTopic(m.TargetAssignment),
+			})
 		}
 	}
 	if errors.Is(err, kerr.GroupIDNotFound) { // deleted since it was listed
 		group.State, err = "Dead", nil
 	}
 	return group, err
+}
+
+// memberProtocols names the member types of ConsumerGroupDescribe.
+var memberProtocols = map[int8]string{0: "classic", 1: "consumer"}
+
+func partitionsByTopic(set kadm.TopicsSet) map[string][]int32 {
+	partitions := map[string][]int32{}
+	for _, topic := range set.Sorted() {
+		partitions[topic.Topic] = topic.Partitions
+	}
+	return partitions
+}
+
+func countPartitions(byTopic map[string][]int32) (count int) {
+	for _, partitions := range byTopic {
+		count += len(partitions)
+	}
+	return count
 }
 
 func (g groupDescription) text() string {
@@ -197,17 +218,22 @@ func (g groupDescription) text() string {
 		text += "\n" + partitions.String()
 	}
 	if len(g.Members) > 0 {
-		members := newTable("MEMBER", "INSTANCE", "CLIENT", "HOST", "PARTITIONS")
-		for _, m := range g.Members {
-			count := 0
-			for _, partitions := range m.Assignment {
-				count += len(partitions)
-			}
-			members.add(m.ID, optional(m.InstanceID), m.ClientID, m.Host, count)
-		}
-		text += "\n" + members.String()
+		text += "\n" + g.memberTable()
 	}
 	return text
+}
+
+func (g groupDescription) memberTable() string {
+	columns := []any{"MEMBER", "INSTANCE", "CLIENT", "HOST", "PARTITIONS"}
+	if g.Type == "consumer" {
+		columns = append(columns, "TARGET", "EPOCH", "PROTOCOL")
+	}
+	members := newTable(columns...)
+	for _, m := range g.Members {
+		row := []any{m.ID, optional(m.InstanceID), m.ClientID, m.Host, countPartitions(m.Assignment), countPartitions(m.Target), optional(m.Epoch), m.Protocol}
+		members.add(row[:len(columns)]...)
+	}
+	return members.String()
 }
 
 func (c *client) deleteGroup(ctx context.Context, name string) error {

@@ -22,7 +22,9 @@ package clients
 //
 // A consumer reads until the driver's input ends, and then closes as an
 // application would. Drivers keep their library's default settings, but turn on
-// idempotence and start new groups at the earliest offset.
+// idempotence and start new groups at the earliest offset. The Java and
+// confluent-kafka drivers also take configs for a consumer, and read a topic
+// that starts with ^ as a regular expression for the broker to match.
 
 import (
 	"context"
@@ -113,6 +115,11 @@ func (d driver) start(t *testing.T, addr string) func(request) reply {
 
 func (d driver) join(t *testing.T, addr, group string, topics ...string) *member {
 	t.Helper()
+	return d.consume(t, addr, request{Group: group, Topics: topics})
+}
+
+func (d driver) consume(t *testing.T, addr string, req request) *member {
+	t.Helper()
 	m := &member{}
 	m.process = startProcess(t, d.command(t, addr), func(line string) {
 		var r reply
@@ -126,7 +133,8 @@ func (d driver) join(t *testing.T, addr, group string, topics ...string) *member
 		}
 	}, ignoreLine)
 	m.interrupt = m.stdin.Close
-	check(t, json.NewEncoder(m.stdin).Encode(request{Op: "consume", Group: group, Topics: topics}))
+	req.Op = "consume"
+	check(t, json.NewEncoder(m.stdin).Encode(req))
 	return m
 }
 
@@ -179,7 +187,7 @@ var compileJava = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	dir, err := compile(func(dir string) []string {
-		return []string{"javac", "-proc:none", "-cp", classpath, "-d", dir, "java/Driver.java"}
+		return []string{"javac", "-proc:none", "-cp", classpath, "-d", dir, "java/Driver.java", "java/GroupRecords.java"}
 	})
 	return dir + string(os.PathListSeparator) + classpath, err
 })

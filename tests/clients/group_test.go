@@ -9,7 +9,7 @@ import (
 
 func TestGroupResumesAndRebalances(t *testing.T) {
 	t.Parallel()
-	for _, c := range allConsumers() {
+	for _, c := range slices.Concat(allConsumers(), serverAssignedConsumers()) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			w := newWitness(t, shared.Addr(t))
@@ -50,7 +50,11 @@ func TestGroupResumesAndRebalances(t *testing.T) {
 
 func TestGroupMemberOutlivesABrokerCrash(t *testing.T) {
 	t.Parallel()
+	consumers := serverAssignedConsumers()
 	for _, d := range drivers {
+		consumers = append(consumers, consumer{d.name, d.codecs, d.join})
+	}
+	for _, d := range consumers {
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
 			broker := startOwnBroker(t)

@@ -29,9 +29,10 @@ type site struct {
 func newSite(t *testing.T) *site {
 	t.Parallel()
 	broker, err := harness.Start(harness.Options{Settings: map[string]string{
-		"group.initial.rebalance.delay.ms":    "0",
-		"group.min.session.timeout.ms":        "500",
-		"offsets.retention.check.interval.ms": "100",
+		"group.consumer.assignment.interval.ms": "0",
+		"group.initial.rebalance.delay.ms":      "0",
+		"group.min.session.timeout.ms":          "500",
+		"offsets.retention.check.interval.ms":   "100",
 	}})
 	if err != nil {
 		t.Fatal(err)

@@ -90,6 +90,9 @@ func TestACommitCountsFromWhenItsPartitionWasAssigned(t *testing.T) {
 		wantCode(t, "an earlier epoch, for one not held", ann.commitAt(t, version, before, newPartition(t)), kerr.StaleMemberEpoch)
 	}
 
+	for _, version := range []int16{1, 8} {
+		equal(t, "an offset, at a version that names no member", only(t, only(t, ann.fetchOffsets(t, version, kept)).Partitions).Offset, 7)
+	}
 	fetch := func(memberID string, epoch int32) int16 {
 		request := &kmsg.OffsetFetchRequest{Version: 9, Groups: []kmsg.OffsetFetchRequestGroup{{Group: ann.name, MemberID: &memberID, MemberEpoch: epoch}}}
 		return only(t, call[*kmsg.OffsetFetchResponse](t, ann.coordinator, request).Groups).ErrorCode

@@ -25,6 +25,7 @@ import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
@@ -148,11 +149,16 @@ public final class Driver {
     }
 
     private void consume(Request request) throws IOException {
-        Map<String, Object> settings =
-                Map.of("bootstrap.servers", bootstrap, "group.id", request.group(), "auto.offset.reset", "earliest");
+        Map<String, Object> settings = new HashMap<>(
+                Map.of("bootstrap.servers", bootstrap, "group.id", request.group(), "auto.offset.reset", "earliest"));
+        Optional.ofNullable(request.configs()).ifPresent(settings::putAll);
         CompletableFuture<Long> inputEnded = CompletableFuture.supplyAsync(() -> IN.lines().count());
         try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
-            consumer.subscribe(request.topics());
+            if (request.topics().get(0).startsWith("^")) {
+                consumer.subscribe(new SubscriptionPattern(request.topics().get(0)));
+            } else {
+                consumer.subscribe(request.topics());
+            }
             List<Integer> reported = List.of();
             while (!inputEnded.isDone()) {
                 for (ConsumerRecord<String, String> record : consumer.poll(Duration.ofMillis(100))) {

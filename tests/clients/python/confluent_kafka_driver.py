@@ -96,11 +96,16 @@ def produce(request: Json) -> Json:
 
 
 def consume(request: Json) -> None:
-    consumer = Consumer({**SETTINGS, "group.id": request["group"], "auto.offset.reset": "earliest"})
-    consumer.subscribe(request["topics"], on_assign=lambda _, partitions: driver.emit_assigned(partitions))
+    configs = request.get("configs", {})
+    consumer = Consumer({**SETTINGS, "group.id": request["group"], "auto.offset.reset": "earliest", **configs})
+    consumer.subscribe(request["topics"])
+    reported: list[Any] = []
     watcher = driver.watch_input()
     while watcher.is_alive():
         message = consumer.poll(0.1)
+        if (assigned := consumer.assignment()) != reported:
+            driver.emit_assigned(assigned)
+            reported = assigned
         if message is None:
             continue
         if message.error():
