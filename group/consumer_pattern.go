@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// maxPatternSteps bounds a compiled pattern, and with it the time that a match takes.
+	// maxPatternSteps bounds the memory that compiling takes, and the time that a match takes.
 	maxPatternSteps = 50_000
 	// matchInterval is the least time between two passes over the topics for a group's patterns.
 	matchInterval = time.Second
@@ -26,10 +26,25 @@ func checkPattern(pattern string) error {
 	if err != nil {
 		return protocol.Errorf(kerr.InvalidRegularExpression, "%.200q is not in RE2's syntax: %.300v", pattern, err)
 	}
-	if program, err := syntax.Compile(parsed.Simplify()); err != nil || len(program.Inst) > maxPatternSteps {
-		return protocol.Errorf(kerr.InvalidRegularExpression, "%.200q repeats too much: it compiles to more than %d steps", pattern, maxPatternSteps)
+	if patternSteps(parsed) > maxPatternSteps {
+		return protocol.Errorf(kerr.InvalidRegularExpression, "%.200q repeats too much: written out, it has more than %d steps", pattern, maxPatternSteps)
 	}
 	return nil
+}
+
+// patternSteps counts a pattern's characters and operators, with its repeats written out.
+func patternSteps(pattern *syntax.Regexp) int {
+	steps := 1
+	if pattern.Op == syntax.OpLiteral {
+		steps = len(pattern.Rune)
+	}
+	for _, part := range pattern.Sub {
+		steps += patternSteps(part)
+	}
+	if pattern.Op == syntax.OpRepeat {
+		steps *= max(pattern.Min, pattern.Max, 1)
+	}
+	return steps
 }
 
 // matchPatterns keeps the topics of the group's patterns up to date at a member's heartbeat, and

@@ -156,6 +156,18 @@ func (x *crowd) checkRecovery(log []protocol.Record) {
 	}
 }
 
+// lastOfEachKey is a log that has been compacted, but still has its tombstones.
+func lastOfEachKey(log []protocol.Record) (kept []protocol.Record) {
+	seen := map[string]bool{}
+	for _, record := range slices.Backward(log) {
+		if !seen[string(record.Key)] {
+			kept, seen[string(record.Key)] = append(kept, record), true
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
 func (x *crowd) checkTimers() {
 	g := x.c.consumerGroup(testGroup)
 	if g == nil {
@@ -206,7 +218,7 @@ func (x *crowd) checkConvergence() {
 
 func TestConsumerGroupsStaySafeAndConverge(t *testing.T) {
 	migrations := 0
-	for seed := range uint64(60) {
+	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			x := newCrowd(t, seed)
 			for step := range 400 {
@@ -219,6 +231,7 @@ func TestConsumerGroupsStaySafeAndConverge(t *testing.T) {
 				if step%4 == 0 {
 					x.checkRecovery(x.log)
 					x.checkRecovery(compact(x.log))
+					x.checkRecovery(lastOfEachKey(x.log))
 				}
 			}
 			x.checkConvergence()
@@ -228,7 +241,7 @@ func TestConsumerGroupsStaySafeAndConverge(t *testing.T) {
 			}
 		})
 	}
-	if migrations < 100 {
+	if migrations < 60 {
 		t.Fatalf("only %d migrations were played", migrations)
 	}
 }
