@@ -103,14 +103,14 @@ func TestKafkaReadsAConsumerGroupAndItsRecords(t *testing.T) {
 		check(t, err)
 		return differs("the group's state", described[group].State, "Reconciling")
 	})
+	beat() // the target may be newer than the last one
 	members := w.tool("kafka-consumer-groups --describe --group %s --members --verbose", group)
 	requireLine(t, members, `readers\s+ann\s+a\s+/127.0.0.1\s+kgo\s+2\s+2\s+`+topic+`:0,1\s+3\s+`+topic+`:0\s+true`)
 	ann.MemberEpoch = -1
 	beat()
 
 	var input strings.Builder
-	stored := w.read("__consumer_offsets")
-	for _, r := range stored {
+	for _, r := range w.read("__consumer_offsets") {
 		fmt.Fprintf(&input, "%x %x\n", r.Key, r.Value)
 	}
 	classpath, err := compileJava()
@@ -129,12 +129,10 @@ func TestKafkaReadsAConsumerGroupAndItsRecords(t *testing.T) {
 			`"partitionsPendingRevocation":[{"topicId":"…","partitions":[1],"assignmentEpochs":[2]}]}`,
 		`ConsumerGroupMetadataKey {"groupId":"readers"} null`,
 		`GroupMetadataKey {"group":"readers"} {"protocolType":"consumer","generation":3,"protocol":"range",…`,
+		`{"key":{"type":1,"data":{"group":"readers","topic":"` + topic + `","partition":1}},"value":{"version":4,"data":{"offset":42,…`,
 	} {
 		requireLine(t, records, "^"+strings.ReplaceAll(regexp.QuoteMeta(want), "…", ".+")+"$")
 	}
-	requireLine(t, w.tool("kafka-console-consumer --topic __consumer_offsets --from-beginning --max-messages %d"+
-		" --formatter org.apache.kafka.tools.consumer.OffsetsMessageFormatter", len(stored)),
-		`"data":{"group":"readers","topic":"`+topic+`","partition":1}.*"data":{"offset":42,`)
 }
 
 func (w *witness) topicID(topic string) [16]byte {

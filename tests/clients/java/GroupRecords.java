@@ -5,19 +5,23 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import java.util.HexFormat;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.coordinator.common.runtime.CoordinatorRecord;
 import org.apache.kafka.coordinator.group.GroupCoordinatorRecordSerde;
 import org.apache.kafka.coordinator.group.generated.CoordinatorRecordJsonConverters;
+import org.apache.kafka.tools.consumer.OffsetsMessageFormatter;
 
 /**
- * Reads records of __consumer_offsets as Kafka's coordinator does, and prints each as its type, key and value. A line
- * of input is a key and a value in hex; a tombstone has only the key. It fails unless Kafka would write the same bytes.
+ * Reads records of __consumer_offsets as Kafka's coordinator does, and fails unless it would write the same bytes. It
+ * prints each as its type, key and value, and then as Kafka's formatter of offsets does. A line of input is a key and
+ * a value in hex; a tombstone has only the key.
  */
 public final class GroupRecords {
     private GroupRecords() {}
 
     public static void main(String[] args) throws IOException {
         var serde = new GroupCoordinatorRecordSerde();
+        var offsets = new OffsetsMessageFormatter();
         var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line = in.readLine(); line != null; line = in.readLine()) {
             String[] fields = line.split(" ");
@@ -32,6 +36,8 @@ public final class GroupRecords {
                     : CoordinatorRecordJsonConverters.writeRecordValueAsJson(record.value().message(), record.value().version());
             System.out.println(record.key().getClass().getSimpleName() + " "
                     + CoordinatorRecordJsonConverters.writeRecordKeyAsJson(record.key()) + " " + shown);
+            offsets.writeTo(new ConsumerRecord<>("__consumer_offsets", 0, 0, key, value), System.out);
+            System.out.println();
         }
     }
 }
