@@ -174,16 +174,7 @@ func TestPowerCutsAmidMoves(t *testing.T) {
 						check(t, err)
 					}
 				}
-				awaited := []metadata.Phase{metadata.Copying, metadata.Sealing, metadata.Proceeding}[f.random.IntN(3)]
-				f.await("a move is "+string(awaited), func() bool {
-					moves := slices.Collect(f.any().Image().Moves())
-					return len(moves) == 0 || slices.ContainsFunc(moves, func(moving metadata.Moving) bool { return moving.Move.Phase == awaited })
-				})
-				victims := []int32{f.random.Int32N(4) + 1}
-				if f.random.IntN(3) == 0 {
-					victims = f.up()
-				}
-				f.cutPower(victims...)
+				victims := f.cutPowerAmidMoves()
 				if len(victims) == 1 {
 					writes.awaitWrites(1 + f.random.IntN(20))
 				}
@@ -192,6 +183,21 @@ func TestPowerCutsAmidMoves(t *testing.T) {
 			writes.verify()
 		})
 	}
+}
+
+// cutPowerAmidMoves waits for a random phase of a move, and takes one of four brokers down, or all.
+func (f *fleet) cutPowerAmidMoves() (victims []int32) {
+	awaited := []metadata.Phase{metadata.Copying, metadata.Sealing, metadata.Proceeding}[f.random.IntN(3)]
+	f.await("a move is "+string(awaited), func() bool {
+		moves := slices.Collect(f.any().Image().Moves())
+		return len(moves) == 0 || slices.ContainsFunc(moves, func(moving metadata.Moving) bool { return moving.Move.Phase == awaited })
+	})
+	victims = []int32{f.random.Int32N(4) + 1}
+	if f.random.IntN(3) == 0 {
+		victims = f.up()
+	}
+	f.cutPower(victims...)
+	return victims
 }
 
 func TestAnEntryThatTheLeaderHasNotSyncedIsNotCommitted(t *testing.T) {

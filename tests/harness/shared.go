@@ -104,6 +104,7 @@ func WireSettings() map[string]string {
 		"group.consumer.min.session.timeout.ms":    "500",
 		"group.initial.rebalance.delay.ms":         "0",
 		"group.min.session.timeout.ms":             "500",
+		"log.cleaner.backoff.ms":                   "100",
 		"log.initial.task.delay.ms":                "0",
 		"log.retention.check.interval.ms":          "200",
 		"offsets.retention.check.interval.ms":      "500",

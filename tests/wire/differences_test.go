@@ -23,6 +23,8 @@ const (
 	onlyListedAPIs     difference = "Other APIs"
 	fewerResourceTypes difference = "Config resources"
 	noDeadLetters      difference = "Dead-letter queues"
+	eagerCompaction    difference = "Compaction"
+	emptyLastBatches   difference = "Empty batches"
 	fewerQuotas        difference = "Other quotas"
 	quotaIsDebt        difference = "Fetch quotas"
 	strictBatches      difference = "Malformed batches"
