@@ -29,7 +29,10 @@ const (
 	retentionMergeShare = 4
 )
 
-var errNotCompacted = errors.New("the partition is not to be compacted now")
+var (
+	errNotCompacted  = errors.New("the partition is not to be compacted now")
+	errNoRoomToClean = errors.New("the disk has no room for a cleaned segment")
+)
 
 // cleaner compacts this broker's replicas of one shard's partitions, whether it leads or follows.
 type cleaner struct {
@@ -178,8 +181,11 @@ func (c *cleaner) clean(ctx context.Context, p *partition.Partition, end int64) 
 	return false
 }
 
-// pace holds all of this broker's cleaning to the rate that is set, and ends one that is no longer wanted.
-func (c *cleaner) pace(ctx context.Context, p *partition.Partition, bytes int, _ bool) error {
+// pace holds all of this broker's cleaning to the rate that is set, and ends one that is no longer wanted or would fill the disk.
+func (c *cleaner) pace(ctx context.Context, p *partition.Partition, bytes int, writing bool) error {
+	if writing && !c.member.config.Folder.Disk.Fits(int64(bytes)) {
+		return errNoRoomToClean
+	}
 	limiter := c.member.cleanRate
 	for bytes > 0 && ctx.Err() == nil {
 		if _, compacted := c.rules(p); !compacted {
