@@ -151,6 +151,19 @@ func TestMarkerOutlivesItsRecordsByItsHorizon(t *testing.T) {
 	r.wantLog("0[b=1] 8[a=open] 9[d=2] 10[commit] 11[c=2]")
 }
 
+// A group coordinator may ask long after the marker whether its offsets were aborted.
+func TestProducerRemembersAnAbortThatWasCleanedAway(t *testing.T) {
+	r := newReplica(t)
+	r.fillSegment(inTransaction(1, "a=1"), marker(1, 0, false, 0), marker(1, 0, true, 0), marker(1, 0, false, 0), keyed("b=1"))
+	r.cleanAt(1000)
+	r.cleanAt(2000)
+	r.checkpoint()
+	check(t, r.Load())
+	if r.wantLog("3[] 4[b=1]"); r.Get(first).Producer(1).AbortedEnd != 2 {
+		t.Fatalf("the producer is %+v", r.Get(first).Producer(1))
+	}
+}
+
 func TestActiveProducersKeepTheirLastBatchAndTheirSequence(t *testing.T) {
 	r := newReplica(t)
 	last := batchtest.From(7, 0, 1, keyed("a=2 a=3"))

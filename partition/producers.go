@@ -24,6 +24,7 @@ type producer struct {
 
 	transactionStart int64
 	marker           lastMarker
+	abortedEnd       int64 // the offset after the last marker that aborted records of it, or 0
 }
 
 func newProducer(epoch int16) *producer {

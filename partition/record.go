@@ -53,6 +53,7 @@ func (p *Partition) encode(state log.State) []byte {
 		dst = kbin.AppendVarlong(kbin.AppendInt16(kbin.AppendVarlong(dst, id), known.epoch), known.writtenMs)
 		dst = kbin.AppendVarlong(kbin.AppendVarlong(dst, known.lastTimestamp), known.transactionStart)
 		dst = kbin.AppendVarlong(kbin.AppendVarint(kbin.AppendVarlong(dst, known.marker.end), known.marker.coordinatorEpoch), known.marker.serial)
+		dst = kbin.AppendVarlong(dst, known.abortedEnd)
 		dst = kbin.AppendInt8(dst, int8(len(known.recent)))
 		for _, written := range known.recent {
 			dst = kbin.AppendVarint(kbin.AppendVarint(dst, written.firstSequence), written.lastSequence)
@@ -77,7 +78,7 @@ func decodeRecord(encoded []byte) (record, error) {
 	for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {
 		id, known := r.Varlong(), &producer{
 			epoch: r.Int16(), writtenMs: r.Varlong(), lastTimestamp: r.Varlong(),
-			transactionStart: r.Varlong(), marker: lastMarker{r.Varlong(), r.Varint(), r.Varlong()},
+			transactionStart: r.Varlong(), marker: lastMarker{r.Varlong(), r.Varint(), r.Varlong()}, abortedEnd: r.Varlong(),
 		}
 		for batches := r.Int8(); batches > 0; batches-- {
 			known.recent = append(known.recent, writtenBatch{r.Varint(), r.Varint(), r.Varlong(), r.Varlong()})

@@ -37,12 +37,15 @@ type Producer struct {
 	TransactionStart int64
 	// Guard changes with each marker. See Write.Guard.
 	Guard int64
+	// AbortedEnd is the offset after the last marker that aborted records of it, or 0. Unlike Aborted, it outlasts compaction.
+	AbortedEnd int64
 }
 
 func (known *producer) describe(id int64) Producer {
 	return Producer{
 		ID: id, Epoch: known.epoch, LastSequence: known.lastSequence(), LastTimestamp: known.lastTimestamp,
 		CoordinatorEpoch: known.marker.coordinatorEpoch, TransactionStart: known.transactionStart, Guard: known.marker.end,
+		AbortedEnd: known.abortedEnd,
 	}
 }
 
@@ -161,6 +164,9 @@ func (p *Partition) appendMarker(batch protocol.Batch, serial int64, at log.Plac
 	}
 	p.change(func() {
 		known := p.producers.touch(batch, at.NowMs)
+		if known.inTransaction() && !marker.Commit {
+			known.abortedEnd = offset + 1
+		}
 		// A marker without a serial leaves the last one in force.
 		if marker.CoordinatorEpoch == known.marker.coordinatorEpoch {
 			serial = max(serial, known.marker.serial)

@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,7 +11,6 @@ import (
 	"github.com/sillage-io/sillage/group"
 	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/server/coordinator"
-	"github.com/sillage-io/sillage/log"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/txn"
 )
@@ -82,13 +80,8 @@ func (m *groupMachine) noteTransaction(producerID, offset int64) {
 // followMarkers ends the transactions whose markers the partition has.
 func (m *groupMachine) followMarkers() {
 	for producerID, since := range m.openSince {
-		afterMarker := m.replica.Producer(producerID).Guard
-		if afterMarker <= since {
-			continue
-		}
-		// It fails only when the partition is being taken away, or is damaged. The offsets then stay unstable.
-		if aborts, err := m.replica.Aborted(max(since, logStart(m.replica)), afterMarker); err == nil {
-			m.EndTransaction(producerID, !slices.ContainsFunc(aborts, func(abort log.Abort) bool { return abort.ProducerID == producerID }))
+		if producer := m.replica.Producer(producerID); producer.Guard > since {
+			m.EndTransaction(producerID, producer.AbortedEnd <= since)
 		}
 	}
 }

@@ -181,7 +181,7 @@ func (n *node) readReplica(topic string, partition int32) (entries []entry, _ er
 			return nil, fmt.Errorf("the replica of %s %d on broker %d: %w", topic, partition, n.ID, err)
 		}
 		fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: offset}, answer, kgo.DefaultDecompressor(), nil)
-		if len(fetched.Records) == 0 {
+		if fetched.Err != nil || next == offset {
 			return entries, fetched.Err
 		}
 		for _, record := range fetched.Records {
@@ -192,8 +192,13 @@ func (n *node) readReplica(topic string, partition int32) (entries []entry, _ er
 }
 
 func entryOf(record *kgo.Record) entry {
-	digest := fmt.Sprintf("%q at %d, checksum %08x", record.Key, record.Timestamp.UnixMilli(), crc32.ChecksumIEEE(record.Value))
-	return entry{record.Offset, record.LeaderEpoch, digest}
+	return entry{record.Offset, record.LeaderEpoch, fmt.Sprint(digestOf(record.Key, record.Value), timeInDigest, record.Timestamp.UnixMilli())}
+}
+
+const timeInDigest = ", at "
+
+func digestOf(key, value []byte) string {
+	return fmt.Sprintf("%q with checksum %08x", key, crc32.ChecksumIEEE(value))
 }
 
 // awaitEqualReplicas returns each replica's records, once all have the same.

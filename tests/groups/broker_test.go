@@ -32,6 +32,7 @@ func newSite(t *testing.T) *site {
 		"group.consumer.assignment.interval.ms": "0",
 		"group.initial.rebalance.delay.ms":      "0",
 		"group.min.session.timeout.ms":          "500",
+		"log.cleaner.backoff.ms":                "100",
 		"offsets.retention.check.interval.ms":   "100",
 	}})
 	if err != nil {

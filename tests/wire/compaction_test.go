@@ -13,7 +13,7 @@ import (
 
 const (
 	deleteHorizonBit = 0x40
-	tableSegmentMs   = 100_000
+	tableSegmentMs   = 120_000
 	// helperKey starts the keys of the records that a table writes to roll and to watch the cleaner.
 	helperKey = "~"
 )
@@ -58,7 +58,7 @@ func (p *table) put(t *testing.T, batches ...string) {
 // roll starts a segment with one record of the helper's.
 func (p *table) roll(t *testing.T) {
 	t.Helper()
-	p.rolledMs += tableSegmentMs + 1
+	p.rolledMs += 2 * tableSegmentMs
 	p.append(t, keyed(p.rolledMs, helperKey+"roll=x"))
 }
 
@@ -285,20 +285,34 @@ func TestCompactionStopsAtAnOpenTransaction(t *testing.T) {
 	equal(t, "the batches", p.layout(t), "3[a=open] 4[b=2] 7[commit]")
 }
 
-// Were the batch gone, a consumer would never reach the end of a log whose last segment is empty.
 func TestCompactionKeepsTheLastBatchOfItsRangeEvenEmpty(t *testing.T) {
 	t.Parallel()
 	p := newTable(t)
-	aborter, committer := p.newTransactor(t), p.newTransactor(t)
-	committer.begin(t, "a", "1")
-	aborter.begin(t, "b", "1")
-	aborter.end(t, p, kgo.TryAbort)
-	committer.end(t, p, kgo.TryCommit)
-	aborter.begin(t, "c", "1")
+	writer := p.newTransactor(t)
+	p.put(t, "a=1")
+	writer.begin(t, "a", "aborted")
 	p.roll(t)
-	aborter.end(t, p, kgo.TryAbort)
-	eventually(t, "the batches", "0[a=1] 2[abort] 3[commit] 4[] 6[abort]", func() string { return p.layout(t) })
-	reader := newClient(t, kgo.ConsumeTopics(p.topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
-	records := consume(t, reader, 2)
-	equal(t, "the offsets that a consumer reads", []int64{records[0].Offset, records[1].Offset}, []int64{0, 5})
+	must(t, writer.ProduceSync(patientContext(t), kgo.KeyStringRecord("b", "aborted")).FirstErr())
+	writer.end(t, p, kgo.TryAbort)
+	eventually(t, "the batches", "0[a=1] 1[] 3[b=aborted] 4[abort]", func() string { return p.layout(t) })
+	records := consume(t, newClient(t, kgo.ConsumeTopics(p.topic), kgo.FetchIsolationLevel(kgo.ReadCommitted())), 2)
+	equal(t, "the offsets that a consumer reads", []int64{records[0].Offset, records[1].Offset}, []int64{0, 2})
+}
+
+// Were the batch gone, a consumer would never reach the end of the log.
+func TestCompactionKeepsTheBatchOfAMarkerThatEndsTheLog(t *testing.T) {
+	t.Parallel()
+	p := newTable(t, "delete.retention.ms=0")
+	writer := p.newTransactor(t)
+	writer.begin(t, "a", "aborted")
+	writer.end(t, p, kgo.TryAbort)
+	want := "1[abort]"
+	if eagerCompaction.applies(t) {
+		p.configure(t, "max.compaction.lag.ms=1")
+		want = "1[]"
+	} else {
+		p.roll(t)
+	}
+	eventually(t, "the batches", want, func() string { return p.layout(t) })
+	equal(t, "the kind of the batch", p.stored(t)[0].Attributes&(controlBit|transactionalBit), controlBit|transactionalBit)
 }

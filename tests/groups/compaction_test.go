@@ -1,0 +1,49 @@
+package groups
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+// segmentBytes is what all partitions take on the disk.
+func (s *site) segmentBytes() (total int64) {
+	// A file may be removed between being listed and being looked at.
+	_ = filepath.WalkDir(filepath.Join(s.DataDir, "shards"), func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(name, ".log") {
+			if info, err := entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		return nil
+	})
+	return total
+}
+
+func TestOffsetsTopicStaysSmallAndLoadsAfterCompaction(t *testing.T) {
+	const partitions, commits = 100, 30
+	s := newSite(t)
+	_, err := s.admin.CreateTopic(s.ctx, partitions, 1, nil, "wide")
+	s.check(err)
+	s.commit("busy", topic, 0, 7)
+	s.commit("busy", topic, 1, 8)
+	_, err = s.admin.DeleteOffsets(s.ctx, "busy", kadm.TopicsSet{topic: {1: {}}})
+	s.check(err)
+	for commit := range int64(commits) { // 6 MB in all, of a 100 MB segment.
+		var offsets kadm.Offsets
+		for partition := range int32(partitions) {
+			offsets.Add(kadm.Offset{Topic: "wide", Partition: partition, At: commit, LeaderEpoch: -1, Metadata: strings.Repeat("m", 2000)})
+		}
+		s.check(s.admin.CommitAllOffsets(s.ctx, "busy", offsets))
+	}
+	want := s.offsets("busy")
+	s.expect(strings.HasPrefix(want, fmt.Sprintf("[orders/0=7 wide/0=%d ", commits-1)), true)
+	s.await(func() string { return fmt.Sprint("small: ", s.segmentBytes() < 1500<<10) }, "small: true")
+	s.check(s.Kill())
+	s.restart()
+	s.expect(s.offsets("busy"), want)
+}
