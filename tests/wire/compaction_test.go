@@ -285,7 +285,7 @@ func TestCompactionStopsAtAnOpenTransaction(t *testing.T) {
 	equal(t, "the batches", p.layout(t), "3[a=open] 4[b=2] 7[commit]")
 }
 
-func TestCompactionKeepsTheLastBatchOfItsRangeEvenEmpty(t *testing.T) {
+func TestCompactionOfASegmentThatEndsInAnAbortedBatch(t *testing.T) {
 	t.Parallel()
 	p := newTable(t)
 	writer := p.newTransactor(t)
@@ -294,7 +294,11 @@ func TestCompactionKeepsTheLastBatchOfItsRangeEvenEmpty(t *testing.T) {
 	p.roll(t)
 	must(t, writer.ProduceSync(patientContext(t), kgo.KeyStringRecord("b", "aborted")).FirstErr())
 	writer.end(t, p, kgo.TryAbort)
-	eventually(t, "the batches", "0[a=1] 1[] 3[b=aborted] 4[abort]", func() string { return p.layout(t) })
+	want := "0[a=1] 3[b=aborted] 4[abort]"
+	if emptyLastBatches.applies(t) {
+		want = "0[a=1] 1[] 3[b=aborted] 4[abort]"
+	}
+	eventually(t, "the batches", want, func() string { return p.layout(t) })
 	records := consume(t, newClient(t, kgo.ConsumeTopics(p.topic), kgo.FetchIsolationLevel(kgo.ReadCommitted())), 2)
 	equal(t, "the offsets that a consumer reads", []int64{records[0].Offset, records[1].Offset}, []int64{0, 2})
 }
