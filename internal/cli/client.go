@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -16,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
 )
 
 const (
@@ -30,7 +33,6 @@ var errInterrupted = errors.New("interrupted")
 
 // clientFlags are the flags that every client command takes.
 type clientFlags struct {
-	brokers []string
 	format  string
 	timeout time.Duration
 }
@@ -39,7 +41,8 @@ type clientFlags struct {
 func addClientFlags(cmd *cobra.Command) *clientFlags {
 	f := &clientFlags{format: "text"}
 	flags := cmd.PersistentFlags()
-	flags.StringSliceVarP(&f.brokers, "brokers", "b", []string{defaultBrokers}, "brokers to connect to, as `HOST:PORT,...`")
+	addAccessFlags(flags)
+	flags.String("profile", "", "take the brokers and the login from the saved profile `NAME`")
 	flags.Var(oneOf(&f.format, "text", "json"), "format", "output format")
 	flags.DurationVar(&f.timeout, "timeout", defaultTimeout, "how long to wait for an answer from a broker")
 	return f
@@ -59,20 +62,27 @@ type client struct {
 // run connects and calls command. Commands check their usage first, so that a
 // mistake is reported whether or not a broker is up.
 func (f *clientFlags) run(cmd *cobra.Command, command func(context.Context, *client) error) error {
-	options, err := f.options()
+	cluster, err := resolveAccess(cmd)
+	if err != nil {
+		return err
+	}
+	options, err := f.options(cluster)
+	if err != nil {
+		return err
+	}
+	mechanisms, err := cluster.mechanisms(cmd)
 	if err != nil {
 		return err
 	}
 	c := &client{printer: newPrinter(cmd, f.format == "json"), options: options, timeout: f.timeout}
-	if c.kafka, err = c.dial(); err != nil {
-		return err
-	}
-	defer c.kafka.Close()
-	c.admin = kadm.NewClient(c.kafka)
-	c.admin.SetTimeoutMillis(int32(f.timeout.Milliseconds()))
-
 	ctx := cmd.Context()
-	if err = c.checkReachable(ctx, f.brokers); err == nil {
+	if err = c.connect(ctx, cluster, mechanisms); err == nil {
+		defer c.kafka.Close()
+		c.admin = kadm.NewClient(c.kafka)
+		c.admin.SetTimeoutMillis(int32(f.timeout.Milliseconds()))
+		err = c.checkAdvertised(ctx)
+	}
+	if err == nil {
 		err = command(ctx, c)
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
@@ -81,26 +91,36 @@ func (f *clientFlags) run(cmd *cobra.Command, command func(context.Context, *cli
 	return err
 }
 
-func (f *clientFlags) options() ([]kgo.Opt, error) {
-	if len(f.brokers) == 0 {
-		return nil, usageErrorf("-b is empty; give HOST:PORT")
+func checkBrokers(addresses []string) error {
+	if len(addresses) == 0 {
+		return usageErrorf("-b is empty; give HOST:PORT")
 	}
-	for i, address := range f.brokers {
-		f.brokers[i] = strings.TrimSpace(address)
-		_, port, err := net.SplitHostPort(f.brokers[i])
+	for _, address := range addresses {
+		_, port, err := net.SplitHostPort(address)
 		if number, _ := strconv.ParseUint(port, 10, 32); err != nil || number == 0 || number > 65535 {
-			return nil, usageErrorf("-b %q is not HOST:PORT, such as %s", address, defaultBrokers)
+			return usageErrorf("-b %q is not HOST:PORT, such as %s", address, defaultBrokers)
 		}
+	}
+	return nil
+}
+
+func (f *clientFlags) options(cluster access) ([]kgo.Opt, error) {
+	if err := checkBrokers(cluster.brokers()); err != nil {
+		return nil, err
 	}
 	if f.timeout < minTimeout || f.timeout > maxTimeout {
 		return nil, usageErrorf("--timeout must be between %v and %v", minTimeout, maxTimeout)
 	}
+	// A third each, so that a silent broker leaves time to try the next.
+	dialer, err := cluster.dialer(f.timeout / 3)
+	if err != nil {
+		return nil, err
+	}
 	return []kgo.Opt{
-		kgo.SeedBrokers(f.brokers...),
+		dialer,
+		kgo.SeedBrokers(cluster.brokers()...),
 		kgo.ClientID("sillage-cli"),
 		kgo.DisableClientMetrics(),
-		// A third each, so that a silent broker leaves time to try the next.
-		kgo.DialTimeout(f.timeout / 3),
 		kgo.RequestTimeoutOverhead(f.timeout),
 		kgo.RetryTimeout(f.timeout),
 		kgo.RequestRetries(int(f.timeout / retryInterval)),
@@ -114,14 +134,32 @@ func (c *client) dial(extra ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(extra, c.options...)...)
 }
 
-// checkReachable tries each address once. Ordinary requests retry until the
-// timeout, which is right in a failover and tiresome after a typing mistake.
-func (c *client) checkReachable(ctx context.Context, seeds []string) error {
+// connect tries each address once, and each mechanism until the broker has one. Ordinary requests
+// retry until the timeout, which is right in a failover and tiresome after a typing mistake.
+func (c *client) connect(ctx context.Context, cluster access, mechanisms []sasl.Mechanism) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	if err := c.kafka.Ping(ctx); err != nil {
-		return fmt.Errorf("cannot reach a broker at %s: %w; check that one is running there, or give its address with -b", strings.Join(seeds, ", "), c.connectionCause(err))
+	for common := slices.Clip(c.options); ; {
+		if len(mechanisms) > 0 {
+			c.options, mechanisms = append(common, kgo.SASL(mechanisms[0])), mechanisms[1:]
+		}
+		if c.kafka, err = c.dial(); err != nil {
+			return err
+		}
+		if err = c.kafka.Ping(ctx); err == nil {
+			return nil
+		}
+		c.kafka.Close()
+		if len(mechanisms) == 0 || !errors.Is(err, kerr.UnsupportedSaslMechanism) {
+			return cmp.Or(cluster.loginFailure(err), fmt.Errorf("cannot reach a broker at %s: %w; check that one is running there, or give its address with -b",
+				strings.Join(cluster.brokers(), ", "), c.connectionCause(err)))
+		}
 	}
+}
+
+func (c *client) checkAdvertised(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
 	metadata, err := c.admin.BrokerMetadata(ctx)
 	if err != nil {
 		return fmt.Errorf("list the cluster's brokers: %w", c.connectionCause(err))
@@ -145,7 +183,7 @@ func (c *client) connectionCause(err error) error {
 		return fmt.Errorf("no answer in time (--timeout is %v)", c.timeout)
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
-		return errors.New("the connection was closed, as by a port that wants TLS or does not speak Kafka's protocol")
+		return errors.New("the connection was closed, as by a port that wants TLS (--tls) or a login (--username), has no TLS, or does not speak Kafka's protocol")
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno

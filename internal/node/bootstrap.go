@@ -4,17 +4,21 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 	"time"
 
-	"github.com/sillage-io/sillage/internal/auth/keystore"
 	"github.com/sillage-io/sillage/internal/auth/login"
 	"github.com/sillage-io/sillage/internal/auth/sasl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/protocol"
 )
 
-const bootstrapTimeout = time.Minute
+const (
+	bootstrapTimeout = time.Minute
+	maxSecretBytes   = 64 << 10
+)
 
 // A bootstrapUser is a cluster's first super user.
 type bootstrapUser struct {
@@ -49,18 +53,30 @@ func readBootstrapUser(in *inputs) (_ *bootstrapUser, err error) {
 
 // ReadSecret returns the one line of a file, however an editor has saved it. Spaces are part of it.
 func ReadSecret(path string) (string, error) {
-	content, err := keystore.ReadFile(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }()
+	return SecretFrom(file, path)
+}
+
+// SecretFrom is ReadSecret for any source, which errors call by name.
+func SecretFrom(source io.Reader, name string) (string, error) {
+	content, err := io.ReadAll(io.LimitReader(source, maxSecretBytes+1))
 	if err != nil {
 		return "", err
 	}
 	text, err := decodeText(content)
 	switch text = strings.Trim(text, "\n"); {
+	case len(content) > maxSecretBytes:
+		return "", fmt.Errorf("%s is longer than %d bytes", name, maxSecretBytes)
 	case err != nil:
-		return "", fmt.Errorf("%s: %w", path, err)
+		return "", fmt.Errorf("%s: %w", name, err)
 	case text == "":
-		return "", fmt.Errorf("%s is empty", path)
+		return "", fmt.Errorf("%s is empty", name)
 	case strings.Contains(text, "\n"):
-		return "", fmt.Errorf("%s has more than one line", path)
+		return "", fmt.Errorf("%s has more than one line", name)
 	}
 	return text, nil
 }
