@@ -165,18 +165,12 @@ func refusePlaceholders(in *inputs) error {
 // readPeerSecurity settles whether the peer port has TLS. It carries what Kafka sends both
 // to controllers and between brokers, so either's protocol can ask for that.
 func (c *Config) readPeerSecurity(in *inputs) error {
-	s, between := c.security, in.settings["inter.broker.listener.name"]
-	if byProtocol := in.settings["security.inter.broker.protocol"]; between.value == "" && byProtocol.value != "" {
-		if _, valid := parseProtocol(byProtocol.value); !valid {
-			return byProtocol.wrongf("security.inter.broker.protocol must be one of %v", login.Protocols)
-		}
-		between = byProtocol
-	}
 	if c.peer == nil {
 		return nil
 	}
+	s, between := c.security, cmp.Or(in.settings["inter.broker.listener.name"].value, in.settings["security.inter.broker.protocol"].value)
 	// The port is PEER under --peer-listen, and is still the controller's listener.
-	names := slices.Concat([]string{between.value}, in.settings["controller.listener.names"].items(), []string{peerListener})
+	names := slices.Concat([]string{between}, in.settings["controller.listener.names"].items(), []string{peerListener})
 	var asksForSASL string
 	for _, name := range names {
 		switch name = strings.ToUpper(name); {

@@ -154,12 +154,14 @@ var nodeSettings = []definition{
 	{"controller.listener.names", typeList, noDefault, nil, "The listeners that are never served to clients. The first is the peer port."},
 	{"controller.quorum.bootstrap.servers", typeList, "", nil, "The peer ports of brokers whose cluster this one joins."},
 	{"controller.quorum.voters", typeList, "", nil, "The brokers that found the cluster, as ID@HOST:PORT of their peer ports."},
+	{"inter.broker.listener.name", typeString, noDefault, nil, "If this listener has TLS, so has the peer port."},
 	{"listener.security.protocol.map", typeString, "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT", nil, "The protocol of each named listener."},
 	{"listeners", typeList, "PLAINTEXT://127.0.0.1:9092", nil, "The addresses to listen on, as NAME://HOST:PORT."},
 	{"log.dir", typeList, "./data", nil, "The data folder, unless log.dirs is set."},
 	{"log.dirs", typeList, noDefault, nil, "The data folder."},
 	{"node.id", typeInt, "1", atLeast(0), "This broker's id."},
 	{"process.roles", typeList, "broker,controller", each(oneOf("broker", "controller")), "Must include broker."},
+	{"security.inter.broker.protocol", typeString, "PLAINTEXT", oneOfFold("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"), "Stands for inter.broker.listener.name where that is not set."},
 }
 
 // Resolve layers validated settings over the defaults. Later layers win.
