@@ -3,6 +3,7 @@ package groups
 import (
 	"context"
 	"fmt"
+	"maps"
 	"testing"
 	"time"
 
@@ -26,15 +27,19 @@ type site struct {
 	admin *kadm.Client
 }
 
-func newSite(t *testing.T) *site {
+func newSite(t *testing.T, more ...map[string]string) *site {
 	t.Parallel()
-	broker, err := harness.Start(harness.Options{Settings: map[string]string{
+	settings := map[string]string{
 		"group.consumer.assignment.interval.ms": "0",
 		"group.initial.rebalance.delay.ms":      "0",
 		"group.min.session.timeout.ms":          "500",
 		"log.cleaner.backoff.ms":                "100",
 		"offsets.retention.check.interval.ms":   "100",
-	}})
+	}
+	for _, extra := range more {
+		maps.Copy(settings, extra)
+	}
+	broker, err := harness.Start(harness.Options{Settings: settings})
 	if err != nil {
 		t.Fatal(err)
 	}

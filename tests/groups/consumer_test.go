@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -42,4 +43,50 @@ func TestAHandoverGoesOnWhereItStopped(t *testing.T) {
 		s.expect(s.consumerHeartbeat("bob", 3), "3 [1]")
 		s.expect(s.groups(), "[readers:Stable]")
 	})
+}
+
+func TestARegularExpressionFollowsTopicsAndACLs(t *testing.T) {
+	s := newSite(t, map[string]string{
+		"authorizer.class.name":          "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"allow.everyone.if.no.acl.found": "true",
+	})
+	req := &kmsg.ConsumerGroupHeartbeatRequest{
+		Group: group, MemberID: "ann", RebalanceTimeoutMillis: int32(patience.Milliseconds()),
+		SubscribedTopicRegex: new("o.*"), Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+	}
+	client := s.client()
+	assignedTopics := func() string {
+		resp, err := req.RequestWith(s.ctx, client)
+		s.check(err)
+		s.check(kerr.ErrorForCode(resp.ErrorCode))
+		req.MemberEpoch = resp.MemberEpoch
+		return fmt.Sprint(len(resp.Assignment.Topics))
+	}
+	s.expect(assignedTopics(), "1")
+	s.createTopic("offers")
+	s.await(assignedTopics, "2")
+
+	denial := kadm.NewACLs().Deny("User:ANONYMOUS").DenyHosts("*").Topics("offers").Operations(kadm.OpDescribe).ResourcePatternType(kadm.ACLPatternLiteral)
+	created, err := s.admin.CreateACLs(s.ctx, denial)
+	s.check(err)
+	s.check(created[0].Err)
+	s.await(assignedTopics, "1")
+	_, err = s.admin.DeleteACLs(s.ctx, denial)
+	s.check(err)
+	s.await(assignedTopics, "2")
+}
+
+func TestFeatureLevelZeroTurnsConsumerGroupsOff(t *testing.T) {
+	s := newSite(t)
+	s.expect(s.consumerHeartbeat("ann", 0), "2 [0 1]")
+	const safeDowngrade = 2
+	updated := ask[*kmsg.UpdateFeaturesResponse](s, &kmsg.UpdateFeaturesRequest{
+		TimeoutMillis:  int32(patience.Milliseconds()),
+		FeatureUpdates: []kmsg.UpdateFeaturesRequestFeatureUpdate{{Feature: "group.version", UpgradeType: safeDowngrade}},
+	})
+	s.check(kerr.ErrorForCode(updated.ErrorCode))
+	beat := ask[*kmsg.ConsumerGroupHeartbeatResponse](s, &kmsg.ConsumerGroupHeartbeatRequest{Group: group, MemberID: "ann", MemberEpoch: 2})
+	s.expect(beat.ErrorCode, kerr.UnsupportedVersion.Code)
+	described := ask[*kmsg.ConsumerGroupDescribeResponse](s, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{group}})
+	s.expect(described.Groups[0].ErrorCode, kerr.UnsupportedVersion.Code)
 }
