@@ -57,7 +57,7 @@ func (r Range) Release() {
 }
 
 // Read returns the batches of one segment, from the first that reaches offset, that fit in maxBytes.
-// With atLeastOne, the first batch is returned however large it is.
+// With atLeastOne, the first batch is returned however large it is. Empty batches come alone only when no records follow.
 func (l *Log) Read(offset int64, maxBytes int, atLeastOne bool) (Range, error) {
 	return l.ReadBefore(offset, math.MaxInt64, maxBytes, atLeastOne)
 }
@@ -69,11 +69,24 @@ func (l *Log) ReadBefore(offset, limit int64, maxBytes int, atLeastOne bool) (Ra
 		return Range{Next: offset}, err
 	}
 	first, excluded, err := view.span(offset, limit, int64(maxBytes), atLeastOne)
-	if errors.Is(err, errReplaced) {
+	_, end := l.Bounds()
+	again := errors.Is(err, errReplaced)
+	if err == nil && first.sizeBytes == protocol.BatchHeaderSize {
+		// Some consumers move on only by records, and would ask for the same empty batches for ever.
+		var filled located
+		filled, err = view.find(
+			func(entry indexEntry) bool { return entry.position <= first.position },
+			func(header protocol.Batch, position int64) bool {
+				return position > first.position && header.RecordCount() > 0
+			})
+		if again = errors.Is(err, errReplaced); err == nil && filled.position >= excluded.position && filled.baseOffset < min(end, limit) {
+			offset, again = filled.baseOffset, true
+		}
+	}
+	if again {
 		view.file.release()
 		return l.ReadBefore(offset, limit, maxBytes, atLeastOne)
 	}
-	_, end := l.Bounds()
 	batches := Range{file: view.file, position: first.position, length: excluded.position - first.position, Next: max(offset, excluded.baseOffset)}
 	batches.More = batches.Next < min(end, limit)
 	if err == nil && batches.length > 0 && !l.files.crowded() {

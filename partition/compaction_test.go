@@ -64,17 +64,21 @@ func (r *replica) cleanAt(nowMs int64) {
 	check(r.t, err)
 }
 
+// unstable lets a consumer read into open transactions.
+type unstable struct{ *Partition }
+
+func (p unstable) LastStable() int64 {
+	_, end := p.Bounds()
+	return end
+}
+
 // wantLog compares the batches, each as its base offset and its records, a marker's outcome, or nothing when it is empty.
 func (r *replica) wantLog(want string) {
 	r.t.Helper()
 	var got []string
-	for offset, end := r.Get(first).Bounds(); offset < end; {
-		found, err := r.Get(first).Read(offset, 1, true)
-		check(r.t, err)
-		data, err := found.AppendTo(nil)
-		found.Release()
-		check(r.t, err)
-		batch := protocol.Batch(data)
+	contents, err := logtest.Read(unstable{r.Get(first)}, 1<<20)
+	check(r.t, err)
+	for _, batch := range contents.Batches {
 		var parts []string
 		check(r.t, batch.EachRecord(func(record protocol.Record) bool {
 			parts = append(parts, strings.TrimSuffix(fmt.Sprintf("%s=%s", record.Key, record.Value), "="))
@@ -83,7 +87,7 @@ func (r *replica) wantLog(want string) {
 		if ended, err := batch.Marker(); err == nil {
 			parts = []string{map[bool]string{true: "commit", false: "abort"}[ended.Commit]}
 		}
-		got, offset = append(got, fmt.Sprintf("%d%v", batch.BaseOffset(), parts)), batch.LastOffset()+1
+		got = append(got, fmt.Sprintf("%d%v", batch.BaseOffset(), parts))
 	}
 	if strings.Join(got, " ") != want {
 		r.t.Fatalf("the log is\n%s, want\n%s", strings.Join(got, " "), want)
@@ -178,6 +182,30 @@ func TestActiveProducersKeepTheirLastBatchAndTheirSequence(t *testing.T) {
 	r.fillSegment(keyed("b=1"))
 	r.cleanAt(3000)
 	r.wantLog("4[a=4] 5[b=1]")
+}
+
+func TestReadGivesEmptyBatchesAloneOnlyAtTheEnd(t *testing.T) {
+	r := newReplica(t)
+	r.fillSegment(keyed("a=1").Emptied(), keyed("a=1").Emptied())
+	r.fillSegment(keyed("a=1").Emptied(), keyed("a=1"), keyed("a=1").Emptied())
+	for _, test := range []struct {
+		offset, limit int64
+		maxBytes      int
+		want          []int64
+	}{{0, 5, 1000, []int64{2, 3, 4}}, {0, 5, 1, []int64{3}}, {0, 2, 1000, []int64{0, 1}}, {0, 3, 1000, []int64{2}}, {4, 5, 1000, []int64{4}}} {
+		found, err := r.Get(first).ReadBefore(test.offset, test.limit, test.maxBytes, true)
+		check(t, err)
+		data, err := found.AppendTo(nil)
+		found.Release()
+		check(t, err)
+		var got []int64
+		for _, batch := range batchtest.Split(data) {
+			got = append(got, batch.BaseOffset())
+		}
+		if !slices.Equal(got, test.want) {
+			t.Errorf("%+v: got %v", test, got)
+		}
+	}
 }
 
 func TestKeysThatDoNotFitTakeMorePasses(t *testing.T) {
