@@ -34,13 +34,21 @@ func malformedf(format string, args ...any) error {
 type FrameMeter interface {
 	// FrameBegins is called at a frame's first byte.
 	FrameBegins()
+	// FrameEnds is called once it has arrived, or has failed to.
+	FrameEnds()
 	// FrameGrows is called before a frame of size bytes takes more memory, and may hold that up.
 	FrameGrows(capacity, finalCapacity, size int) error
 }
 
+type noMeter struct{}
+
+func (noMeter) FrameBegins()                 {}
+func (noMeter) FrameEnds()                   {}
+func (noMeter) FrameGrows(_, _, _ int) error { return nil }
+
 // FrameReader splits a client's bytes into requests.
 type FrameReader struct {
-	// Meter is optional.
+	// Meter may be replaced before the first frame.
 	Meter FrameMeter
 
 	source   *bufio.Reader
@@ -52,16 +60,35 @@ type FrameReader struct {
 
 // NewFrameReader returns a reader that refuses frames longer than maxBytes.
 func NewFrameReader(source io.Reader, maxBytes int) *FrameReader {
-	return &FrameReader{source: bufio.NewReaderSize(source, readAheadBytes), maxBytes: maxBytes, trustedBytes: firstTrustedBytes}
+	return &FrameReader{Meter: noMeter{}, source: bufio.NewReaderSize(source, readAheadBytes), maxBytes: maxBytes, trustedBytes: firstTrustedBytes}
 }
 
 // Next returns the next frame, without its length prefix.
 func (r *FrameReader) Next() (*Buffer, error) {
+	if err := r.begin(); err != nil {
+		return nil, err
+	}
+	defer r.Meter.FrameEnds()
 	size, err := r.nextSize()
 	if err != nil {
 		return nil, err
 	}
-	if err := r.announce(min(size, r.trustedBytes), size); err != nil {
+	frame, err := r.read(size)
+	r.trustedBytes = max(r.trustedBytes, 2*size)
+	return frame, err
+}
+
+func (r *FrameReader) begin() error {
+	_, err := r.source.Peek(1)
+	if err == nil {
+		r.Meter.FrameBegins()
+	}
+	return err
+}
+
+func (r *FrameReader) read(size int) (*Buffer, error) {
+	err := r.announce(min(size, r.trustedBytes), size)
+	if err != nil {
 		return nil, err
 	}
 	frame := NewBuffer(min(size, r.trustedBytes))
@@ -72,14 +99,10 @@ func (r *FrameReader) Next() (*Buffer, error) {
 		frame.Release()
 		return nil, err
 	}
-	r.trustedBytes = max(r.trustedBytes, 2*size)
 	return frame, nil
 }
 
 func (r *FrameReader) announce(wanted, size int) error {
-	if r.Meter == nil {
-		return nil
-	}
 	return r.Meter.FrameGrows(bufferBytes(wanted), bufferBytes(size), size)
 }
 
@@ -97,12 +120,6 @@ func (r *FrameReader) readMore(frame *Buffer, size int) error {
 }
 
 func (r *FrameReader) nextSize() (int, error) {
-	if _, err := r.source.Peek(1); err != nil {
-		return 0, err
-	}
-	if r.Meter != nil {
-		r.Meter.FrameBegins()
-	}
 	prefix, err := r.source.Peek(lengthPrefixBytes)
 	if err != nil {
 		return 0, err

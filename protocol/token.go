@@ -2,12 +2,17 @@ package protocol
 
 import (
 	"encoding/binary"
+	"errors"
 	"io"
 )
 
 // NextToken returns the next frame of a client that has not logged in: a request, or a
-// bare SASL token, which may be empty. It takes memory only for the bytes that arrive.
+// bare SASL token, which may be empty. Its memory grows as the bytes arrive.
 func (r *FrameReader) NextToken(maxBytes int) ([]byte, error) {
+	if err := r.begin(); err != nil {
+		return nil, err
+	}
+	defer r.Meter.FrameEnds()
 	var prefix [lengthPrefixBytes]byte
 	if _, err := io.ReadFull(r.source, prefix[:]); err != nil {
 		return nil, err
@@ -17,11 +22,14 @@ func (r *FrameReader) NextToken(maxBytes int) ([]byte, error) {
 		// The size stays unsaid: from a confused client, these four bytes may be part of a secret.
 		return nil, malformedf("a frame before the login is over sasl.server.max.receive.size (%d), or the client speaks TLS", maxBytes)
 	}
-	token, err := io.ReadAll(io.LimitReader(r.source, size))
-	if err == nil && int64(len(token)) < size {
+	token, err := r.read(int(size))
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
-	return token, err
+	if err != nil {
+		return nil, err
+	}
+	return token.Bytes, nil // It is not released, so no secret goes to the pool.
 }
 
 // AppendToken appends a bare SASL token, as follows SaslHandshake v0.

@@ -44,6 +44,7 @@ type Disk struct {
 	ballast                 ballast
 	totalBytes, usableBytes int64
 	reserveBytes            int64
+	shortAt                 time.Time
 	// patience is nil while a write that finds no space must fail.
 	patience <-chan struct{}
 }
@@ -90,7 +91,11 @@ func (d *Disk) judge(askedBytes int64) (room int64) {
 		room = min(room, -1) // A quota, or a lack of inodes, does not show in the figures.
 	}
 	spare := room - d.reserveBytes
-	full := spare < 0 || d.full.Load() && spare < d.reserveBytes/8
+	if spare < 0 {
+		d.shortAt = time.Now()
+	}
+	// A disk that wavered could refuse a producer's first batch and take its second.
+	full := spare < 0 || d.full.Load() && (spare < d.reserveBytes/8 || time.Since(d.shortAt) < watchInterval)
 	if full {
 		spare = 0
 	}

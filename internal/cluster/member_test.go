@@ -87,13 +87,16 @@ func TestEachDiskErrorStopsTheBrokerAndLosesNothing(t *testing.T) {
 	for folder, kinds := range map[string][]crashfs.Kind{
 		"state":   {crashfs.Create, crashfs.Write, crashfs.Sync, crashfs.SyncDir, crashfs.Mkdir, crashfs.Remove},
 		"journal": {crashfs.Create, crashfs.Write, crashfs.Sync, crashfs.SyncDir, crashfs.Rename},
+		"pebble":  {crashfs.Write, crashfs.Sync},
 	} {
 		for _, kind := range kinds {
 			t.Run(folder+" "+string(kind), func(t *testing.T) {
 				disk := crashfs.New()
 				b := start(t, disk, tinyConfig())
 				b.create("t", 1, settings.Values{"internal.segment.bytes": "2000"})
-				disk.FailOnce(func(op crashfs.Op) bool { return op.Kind == kind && strings.Contains(op.Path, "/shards/1/"+folder) })
+				disk.FailOnce(func(op crashfs.Op) bool {
+					return op.Kind == kind && (strings.Contains(op.Path, "/shards/1/"+folder) || strings.HasPrefix(op.Path, dataPath+"/"+folder))
+				})
 				replica, acknowledged := b.lead("t", 0), int32(0)
 				next := func() protocol.Batch { return batchtest.From(1, 0, acknowledged, batchtest.New(500, 1)) }
 				for b.ctx.Err() == nil && b.write(replica, next()).Err == nil {

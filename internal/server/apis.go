@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/auth/login"
-	"github.com/sillage-io/sillage/internal/quota"
+	"github.com/sillage-io/sillage/internal/server/memory"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -45,6 +45,8 @@ func (s *Server) families() [][]api {
 
 // A caller is who sent a request.
 type caller struct {
+	// memory is that of the connection.
+	memory *memory.Account
 	// listener is the name of the listener that the client connected to.
 	listener string
 	clientID string
@@ -97,7 +99,7 @@ func handle[Request kmsg.Request, Response kmsg.Response](
 		response.SetVersion(header.Version)
 		if throttled, ok := any(response).(kmsg.ThrottleResponse); ok {
 			millis, _ := throttled.Throttle()
-			c.mute(quota.Mutations, millis) // No other quota is metered inside a handler.
+			c.mute(millis)
 		}
 		return c.out.send(header.CorrelationID, response)
 	}

@@ -68,7 +68,7 @@ func newConnection(s *Server, listener string, socket net.Conn) *connection {
 	c.caller.connected = c.alive
 	c.frames = protocol.NewFrameReader(c, s.config.MaxRequestBytes)
 	c.memory = s.memory.Open(c.evict)
-	c.frames.Meter, c.out.budget, c.out.memory = c, s.memory, c.memory
+	c.frames.Meter, c.caller.memory, c.out.memory = c, c.memory, c.memory
 	return c
 }
 
@@ -78,7 +78,9 @@ func (c *connection) serve() {
 	defer c.sayGoodbye()
 	defer c.pipeline.close()
 	defer c.containPanic()
+	defer c.memory.Finish()
 	err := c.logIn()
+	c.memory.Finish()
 	for err == nil && !c.server.isStopping() && c.ctx.Err() == nil {
 		if err = c.serveNext(); err == nil {
 			c.sitOutThrottle()
@@ -94,7 +96,6 @@ func (c *connection) serve() {
 func (c *connection) serveNext() error {
 	defer c.memory.Finish()
 	frame, err := c.frames.Next()
-	c.arrival = arrival{}
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,10 @@ func requireServed(t *testing.T, c *testConn) {
 func TestAHandlerKnowsItsCaller(t *testing.T) {
 	t.Parallel()
 	ts, callers := startServer(t, nil), make(chan caller, 1)
-	ts.replaceHeartbeat(func(_ context.Context, from caller) { callers <- from })
+	ts.replaceHeartbeat(func(_ context.Context, from caller) {
+		from.memory, from.connected = nil, nil
+		callers <- from
+	})
 	call[*kmsg.HeartbeatResponse](t, ts.dialListener(t, "OUTSIDE"), &kmsg.HeartbeatRequest{})
 	if got, want := <-callers, (caller{listener: "OUTSIDE", clientID: "tester", api: kmsg.Heartbeat, host: "127.0.0.1", principal: anonymous}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)

@@ -72,14 +72,14 @@ func (s *Server) fetch(c *connection, header protocol.RequestHeader, body []byte
 	for i := range f.reports {
 		fetchedBytes += f.reports[i].batches.Len()
 	}
-	response.ThrottleMillis = c.spend(quota.FetchedBytes, fetchedBytes)
+	response.ThrottleMillis = c.mute(s.spend(quota.FetchedBytes, f.from, fetchedBytes))
 	return c.out.sendFetch(header.CorrelationID, response, f.reports)
 }
 
 // run lets the session go before the reply is sent: the next request may come on another connection.
 func (f *fetching) run(c *connection) *kmsg.FetchResponse {
 	defer f.server.fetchSessions.release(f.session)
-	if enough := f.gather(c); !enough && f.request.MaxWaitMillis > 0 && len(f.session.partitions) > 0 {
+	if enough := f.gather(c.ctx); !enough && f.request.MaxWaitMillis > 0 && len(f.session.partitions) > 0 {
 		f.await(c)
 	}
 	f.remember()
@@ -103,18 +103,18 @@ func (f *fetching) await(c *connection) {
 		case <-c.ctx.Done():
 			waiting = false
 		}
-		if f.gather(c) {
+		if f.gather(c.ctx) {
 			return
 		}
 	}
 }
 
 // gather reads the queued partitions, and reports whether the reply should go now.
-func (f *fetching) gather(c *connection) (enough bool) {
-	limit, allowed := c.fetchRoom(int(min(f.request.MaxBytes, f.server.member.Settings().FetchMaxBytes)))
+func (f *fetching) gather(ctx context.Context) (enough bool) {
+	limit, allowed := f.server.fetchRoom(f.from, f.request.MaxBytes)
 	read := 0
 	for _, target := range f.session.take() {
-		report := f.read(c.ctx, target, limit-read, read == 0 && allowed)
+		report := f.read(ctx, target, limit-read, read == 0 && allowed)
 		read += report.batches.Len()
 		enough = enough || report.redirects() || report.full
 		if report.isNews() || report.batches.More || !isIncremental(f.request) {

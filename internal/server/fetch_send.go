@@ -46,7 +46,7 @@ func (o *output) append(bytes []byte) {
 }
 
 func (o *output) appendBatches(batches log.Range) (err error) {
-	if batches.Len() > maxCopiedRangeBytes || o.budget.Strained() {
+	if batches.Len() > maxCopiedRangeBytes || o.memory.Strained() {
 		// The flush also renews the write deadline.
 		if err := o.flush(); err != nil {
 			return err

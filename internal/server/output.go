@@ -19,7 +19,6 @@ type output struct {
 	socket  net.Conn
 	timeout time.Duration
 	pending *protocol.Buffer
-	budget  *memory.Budget
 	memory  *memory.Account
 }
 

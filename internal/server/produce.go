@@ -52,7 +52,7 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 	writes, answers := make([]cluster.Write, 0, count), make([]kmsg.ProduceResponseTopicPartition, count)
 	p.accepted = make([]acceptedWrite, 0, count)
 	image, bombs, grownBytes := s.member.Image(), 0, 0
-	p.response.ThrottleMillis = c.spend(quota.ProducedBytes, len(body))
+	p.response.ThrottleMillis = c.mute(s.spend(quota.ProducedBytes, &c.caller, len(body)))
 	denied := s.authorizeTransactionalWrites(c.caller, request)
 	for i := range request.Topics {
 		asked, answered := &request.Topics[i], &p.response.Topics[i]

@@ -26,8 +26,9 @@ type arrival struct {
 	deadline time.Time
 }
 
-// FrameBegins and FrameGrows make a connection a protocol.FrameMeter.
+// FrameBegins, FrameEnds and FrameGrows make a connection a protocol.FrameMeter.
 func (c *connection) FrameBegins() { c.arrival = arrival{underWay: true} }
+func (c *connection) FrameEnds()   { c.arrival = arrival{} }
 
 // FrameGrows also counts the copy that every frame gets: for its handler, or as an entry of the journal.
 func (c *connection) FrameGrows(capacity, finalCapacity, size int) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/share"
@@ -27,6 +28,8 @@ type shareFetching struct {
 	request *kmsg.ShareFetchRequest
 	// number is its place among its session's fetches.
 	number int
+	// fetchedBytes counts the records that it has acquired.
+	fetchedBytes int
 }
 
 func (s *Server) shareFetch(ctx context.Context, from caller, request *kmsg.ShareFetchRequest) *kmsg.ShareFetchResponse {
@@ -45,8 +48,12 @@ func (s *Server) shareFetch(ctx context.Context, from caller, request *kmsg.Shar
 		}
 		waiting = s.park(ctx, changed, deadline)
 	}
+	from.memory.Add(int64(f.fetchedBytes))
+	defer from.memory.Add(-int64(f.fetchedBytes))
 	f.settle(ctx)
-	return f.response()
+	response := f.response()
+	response.ThrottleMillis = s.spend(quota.FetchedBytes, &from, f.fetchedBytes)
+	return response
 }
 
 // park waits for a change, and reports false if the wait ended without one.
@@ -96,7 +103,7 @@ func (s *Server) beginShareFetch(ctx context.Context, from caller, request *kmsg
 	defer session.mu.Unlock()
 	session.fetches++
 	session.wake.Fire()
-	f := &shareFetching{s.newShareExchange(from, session), request, session.fetches}
+	f := &shareFetching{s.newShareExchange(from, session), request, session.fetches, 0}
 	for _, topic := range request.Topics {
 		for _, asked := range topic.Partitions {
 			r := f.report(partition.ID{Topic: topic.TopicID, Index: asked.Partition})
@@ -134,11 +141,17 @@ func (f *shareFetching) gather(ctx context.Context, mayWait bool) (enough bool) 
 		}
 	}
 	enough = redirects || failed == len(session.fetched)
-	room := int(min(f.request.MaxBytes, f.server.member.Settings().FetchMaxBytes))
+	room, allowed := f.server.fetchRoom(&f.from, f.request.MaxBytes)
+	if !allowed {
+		return true
+	}
 	if minBytes := min(int(f.request.MinBytes), room); mayWait && !enough && minBytes > 1 && !f.hasBytes(ready, minBytes) {
 		return false
 	}
-	return f.acquire(ready, room) || enough
+	// Records are copied as they are read and as they are picked. With no memory to spare, one batch is sent.
+	borrowed := f.from.memory.Borrow(2 * int64(room))
+	defer f.from.memory.Add(-borrowed)
+	return f.acquire(ready, max(int(borrowed/2), min(room, 1))) || enough
 }
 
 // prepare gives the session a hold on the partition's current delivery.
@@ -195,6 +208,7 @@ func (f *shareFetching) acquire(ready []partition.ID, room int) (news bool) {
 		}
 		r := f.report(id)
 		r.records, r.runs, r.fetchErr = records, runs, err
+		f.fetchedBytes += len(records)
 		news, room, atLeastOne = true, room-len(records), atLeastOne && err != nil
 		for _, run := range runs {
 			claim.MaxRecords -= run.Last - run.First + 1

@@ -26,22 +26,26 @@ func (s *Server) allowance(kind quota.Kind, from *caller) quota.Allowance {
 }
 
 // spend counts a request against the client's quota, and returns the throttle time for its reply.
-// The connection is not read for that long.
-func (c *connection) spend(kind quota.Kind, amount int) (throttleMillis int32) {
-	allowance := c.server.allowance(kind, &c.caller)
+func (s *Server) spend(kind quota.Kind, from *caller, amount int) (throttleMillis int32) {
+	allowance := s.allowance(kind, from)
 	if allowance.Rate == 0 {
 		return 0
 	}
-	throttleMillis = int32(c.server.quotas.Spend(allowance, float64(amount), time.Now()).Milliseconds())
-	c.mute(kind, throttleMillis)
-	return throttleMillis
+	return s.throttle(kind, s.quotas.Spend(allowance, float64(amount), time.Now()))
 }
 
-func (c *connection) mute(kind quota.Kind, millis int32) {
-	if pause := time.Duration(millis) * time.Millisecond; pause > 0 {
-		c.mutedUntil = time.Now().Add(pause)
-		c.server.quotas.NotePause(kind, pause)
+func (s *Server) throttle(kind quota.Kind, pause time.Duration) (millis int32) {
+	pause = max(pause, 0)
+	s.quotas.NotePause(kind, pause)
+	return int32(pause.Milliseconds())
+}
+
+// mute keeps the connection from being read for a reply's throttle time, which it returns.
+func (c *connection) mute(throttleMillis int32) int32 {
+	if throttleMillis > 0 {
+		c.mutedUntil = time.Now().Add(time.Duration(throttleMillis) * time.Millisecond)
 	}
+	return throttleMillis
 }
 
 // sitOutThrottle holds to its quota a client that ignores throttle times.
@@ -61,13 +65,13 @@ func (c *connection) sitOutThrottle() {
 	}
 }
 
-// fetchRoom lowers the bytes of records that a fetch may have. While its client is over its quota, it has none.
-func (c *connection) fetchRoom(bytes int) (room int, allowed bool) {
-	s := c.server
-	if s.memory.Strained() {
+// fetchRoom returns the bytes of records that a fetch may have. While its client is over its quota, it has none.
+func (s *Server) fetchRoom(from *caller, maxBytes int32) (room int, allowed bool) {
+	bytes := int(min(maxBytes, s.member.Settings().FetchMaxBytes))
+	if from.memory.Strained() {
 		bytes = min(bytes, strainedFetchBytes)
 	}
-	allowance := s.allowance(quota.FetchedBytes, &c.caller)
+	allowance := s.allowance(quota.FetchedBytes, from)
 	switch {
 	case allowance.Rate == 0:
 		return bytes, true
@@ -145,5 +149,5 @@ func (m *mutations) throttleMillis() int32 {
 	if m.resumeAt.IsZero() {
 		return 0
 	}
-	return int32(max(time.Until(m.resumeAt).Milliseconds(), 0))
+	return m.server.throttle(quota.Mutations, time.Until(m.resumeAt))
 }

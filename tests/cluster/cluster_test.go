@@ -62,6 +62,7 @@ type node struct {
 type options struct {
 	settings map[string]string
 	racks    map[int32]string
+	dataDirs map[int32]string
 	binary   string
 	env      []string
 }
@@ -97,6 +98,9 @@ func (c *cluster) enrol(broker *harness.Broker, o *harness.Options) {
 	id := broker.ID
 	if rack := c.options.racks[id]; rack != "" {
 		o.Args = append(o.Args, "--rack", rack)
+	}
+	if dir := c.options.dataDirs[id]; dir != "" {
+		o.Args = append(o.Args, "--data-dir", dir)
 	}
 	broker.AdvertisedPeerAddr = c.network.front(c.t, id, broker.PeerAddr)
 	c.t.Cleanup(func() {

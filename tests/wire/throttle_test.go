@@ -120,3 +120,14 @@ func TestTopicChangesOverTheQuota(t *testing.T) {
 	wantCode(t, "a version that does not know the error", code, nil)
 	equal(t, "it is slowed down", throttled, true)
 }
+
+func TestShareFetchesCountAsFetchedBytes(t *testing.T) {
+	t.Parallel()
+	g, p, id := newShareGroup(t), newPartition(t), uniqueName(t)
+	setQuota(t, 1, "client-id="+id, rateOf(fetchRate, 1000))
+	eventually(t, "throttled", true, func() bool {
+		p.append(t, values(strings.Repeat("x", 20_000)))
+		s := g.joinToRead(t, p)
+		return sendAs[*kmsg.ShareFetchResponse](t, s.conn, id, s.fetchRequest()).await(t).ThrottleMillis > 0
+	})
+}

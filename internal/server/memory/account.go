@@ -144,7 +144,28 @@ func (a *Account) Add(bytes int64) {
 	b := a.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	in := a.lane
+	a.add(bytes)
+}
+
+// Borrow is Add for as much of most as can be spared now, which it returns.
+func (a *Account) Borrow(most int64) int64 {
+	b := a.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l := &b.lanes[largeLane]
+	bytes := min(most, (l.share-l.used)/2)
+	if bytes <= 0 || len(l.queue) > 0 {
+		return 0
+	}
+	a.add(bytes)
+	return bytes
+}
+
+// Strained reports whether replies have taken more than there is, so that further ones should hold as little as they can.
+func (a *Account) Strained() bool { return a.budget.strained.Load() }
+
+func (a *Account) add(bytes int64) {
+	b, in := a.budget, a.lane
 	if a.charged == 0 && b.overdrawn != a {
 		in = smallLane
 	}

@@ -100,9 +100,6 @@ func (b *Budget) Usage() Usage {
 	return usage
 }
 
-// Strained reports whether replies have taken more than there is, so that further ones should hold as little as they can.
-func (b *Budget) Strained() bool { return b.strained.Load() }
-
 func (b *Budget) usedInLanes() (used int64) {
 	for id := range b.lanes {
 		used += b.lanes[id].used
