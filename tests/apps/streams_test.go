@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -34,14 +35,14 @@ func TestStreamsIsExactThroughKills(t *testing.T) {
 			"topic.min.cleanable.dirty.ratio": "0.01",
 		}))
 		shop := openShop(w)
-		awaitResults := func() { w.Helper(); awaitCommittedResults(w) }
+		awaitResults := func() { w.Helper(); awaitCommittedResults(w, shop) }
 		awaitResults()
 
 		for _, broker := range w.cluster.Brokers {
 			w.crash(broker, awaitResults)
 			awaitResults()
 		}
-		killInTransaction(w, app)
+		killInTransaction(w, shop, app)
 		app.launch()
 		awaitResults()
 
@@ -64,7 +65,7 @@ func TestStreamsIsExactThroughKills(t *testing.T) {
 }
 
 // awaitCommittedResults returns when both outputs are committed past where they ended at the call.
-func awaitCommittedResults(w *world) {
+func awaitCommittedResults(w *world, shop *shop) {
 	w.Helper()
 	for _, topic := range []string{"counts", "paid"} {
 		before := int64(-1)
@@ -75,6 +76,7 @@ func awaitCommittedResults(w *world) {
 					return err
 				}
 				before = end
+				shop.keepTrading()
 			}
 			// An abort adds only a marker to each partition.
 			stable, err := w.total(w.admin.ListCommittedOffsets, topic)
@@ -87,9 +89,10 @@ func awaitCommittedResults(w *world) {
 }
 
 // killInTransaction freezes the application until it is caught with results that it has not begun to commit.
-func killInTransaction(w *world, app *process) {
+func killInTransaction(w *world, shop *shop, app *process) {
 	w.Helper()
 	w.eventually("the application is caught in a transaction", func() error {
+		shop.keepTrading()
 		app.signal(syscall.SIGSTOP)
 		time.Sleep(100 * time.Millisecond) // for requests under way
 		stable, err := w.total(w.admin.ListCommittedOffsets, "paid")
@@ -106,11 +109,15 @@ func killInTransaction(w *world, app *process) {
 	app.kill()
 }
 
-// A shop produces orders and payments until it is closed, and works out what the application must make of them.
+// A shop produces orders and payments, and works out what the application must make of them.
 type shop struct {
 	counts, paid valuesByKey
 	close        func() error
+	ordersDue    atomic.Int64
 }
+
+// keepTrading asks for some seconds of orders. They are rationed, or a slow machine would never catch up.
+func (s *shop) keepTrading() { s.ordersDue.Store(600) }
 
 func openShop(w *world) *shop {
 	ctx, cancel := context.WithCancel(w.Context())
@@ -133,6 +140,9 @@ func (s *shop) trade(ctx context.Context, client *kgo.Client) (err error) {
 	const ordersAtOnce, customers = 10, 7
 	opening := time.Now().Add(-time.Hour).Truncate(time.Second)
 	for order := 0; ctx.Err() == nil && err == nil; time.Sleep(50 * time.Millisecond) {
+		if s.ordersDue.Add(-ordersAtOnce) < 0 {
+			continue
+		}
 		var records []*kgo.Record
 		for range ordersAtOnce {
 			order++
