@@ -81,3 +81,14 @@ func (c *Coordinator) committedPartitions(groupID string) []kmsg.OffsetFetchRequ
 	}
 	return all
 }
+
+// EachOffset visits every committed offset, in no order.
+func (c *Coordinator) EachOffset(visit func(groupID, topic string, partition int32, offset int64)) {
+	for groupID, topics := range c.offsets.byGroup {
+		for topic, partitions := range topics {
+			for partition, committed := range partitions {
+				visit(groupID, topic, partition, committed.offset)
+			}
+		}
+	}
+}

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -175,4 +176,20 @@ func (p *Partition) appendMarker(batch protocol.Batch, serial int64, at log.Plac
 		p.open = stillOpen
 	})
 	return p.written(offset, batch.MaxTimestamp()), nil
+}
+
+// QuietestTransactionMs returns the earliest time at which an open transaction last wrote, if any is open.
+func (p *Partition) QuietestTransactionMs() (writtenMs int64, open bool) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if len(p.open) == 0 {
+		return 0, false
+	}
+	writtenMs = math.MaxInt64
+	for _, known := range p.producers {
+		if known.inTransaction() {
+			writtenMs = min(writtenMs, known.writtenMs)
+		}
+	}
+	return writtenMs, true
 }

@@ -92,10 +92,11 @@ func (b Batch) SetLeaderEpoch(epoch int32) { b.putInt32(leaderEpochAt, epoch) }
 
 // ChecksumOK reports whether b starts with a whole batch that matches its checksum.
 func (b Batch) ChecksumOK() bool {
-	return b.whole() && b[magicAt] == currentMagic && b.checksum() == uint32(b.int32At(checksumAt))
+	return b.Whole() && b[magicAt] == currentMagic && b.checksum() == uint32(b.int32At(checksumAt))
 }
 
-func (b Batch) whole() bool {
+// Whole reports whether b starts with all of a batch.
+func (b Batch) Whole() bool {
 	return len(b) >= BatchHeaderSize && b.Size() >= BatchHeaderSize && b.Size() <= len(b)
 }
 

@@ -56,7 +56,7 @@ func appendNullable(dst, field []byte) []byte {
 // false. A record's bytes are valid until visit returns. Only so many batches
 // are inflated at once, so visit must not wait for another to be.
 func (b Batch) EachRecord(visit func(Record) bool) error {
-	if !b.whole() {
+	if !b.Whole() {
 		return Errorf(kerr.CorruptMessage, "The record batch is cut short.")
 	}
 	appendTime := b.attributes()&logAppendTimeFlag != 0

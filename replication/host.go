@@ -72,6 +72,8 @@ type Config struct {
 	OnRefusal func(*peer.Refusal)
 	// OnFailure is called, and must not block, when a replica has stopped because its storage failed.
 	OnFailure func(error)
+	// OnSync, if set, hears how long each write of a journal took.
+	OnSync func(time.Duration)
 }
 
 // Host holds one broker's replicas of shards, and keeps in touch with the other brokers.

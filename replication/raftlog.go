@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -58,8 +59,12 @@ func (s *Shard) store(entries []*raft.Log) error {
 		return errFailed
 	}
 	s.appendTicks.Store(1)
+	started := time.Now()
 	err := s.journal.Append(entries)
 	s.appendTicks.Store(0)
+	if onSync := s.host.config.OnSync; onSync != nil {
+		onSync(time.Since(started))
+	}
 	if err != nil {
 		s.fail(err)
 	}

@@ -92,16 +92,12 @@ func (l *leaderLink) fetch(ctx context.Context, offset int64) (fetched kmsg.Fetc
 			return cmp.Or(kerr.ErrorForCode(response.ErrorCode), errors.New("the broker's answer leaves out the partition"))
 		}
 		fetched = response.Topics[0].Partitions[0]
-		if batches := protocol.Batch(fetched.RecordBatches); fetched.ErrorCode == 0 && (!startsWhole(batches) || batches.LastOffset() < offset) {
+		if batches := protocol.Batch(fetched.RecordBatches); fetched.ErrorCode == 0 && (!batches.Whole() || batches.LastOffset() < offset) {
 			return fmt.Errorf("the broker has no batch at offset %d", offset)
 		}
 		return kerr.ErrorForCode(fetched.ErrorCode)
 	})
 	return fetched, err
-}
-
-func startsWhole(batches protocol.Batch) bool {
-	return len(batches) >= protocol.BatchHeaderSize && batches.Size() >= protocol.BatchHeaderSize && batches.Size() <= len(batches)
 }
 
 // saveCommitted writes the batches before end that a read_committed consumer would see, and returns the offset to go on from.
@@ -111,7 +107,7 @@ func saveCommitted(fetched kmsg.FetchResponseTopicPartition, end int64, file *ba
 		return cmp.Compare(a.FirstOffset, b.FirstOffset)
 	})
 	aborting := map[int64]bool{}
-	for rest := protocol.Batch(fetched.RecordBatches); startsWhole(rest); rest = rest[rest.Size():] {
+	for rest := protocol.Batch(fetched.RecordBatches); rest.Whole(); rest = rest[rest.Size():] {
 		batch := rest[:rest.Size()]
 		if batch.BaseOffset() >= end {
 			return end, nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/metrics"
 	"github.com/sillage-io/sillage/internal/server"
 	"github.com/sillage-io/sillage/storage"
 )
@@ -36,7 +37,7 @@ func withRelease(t *testing.T, dir string, maxVersion int16, use func(addr strin
 	if err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	s := server.New(server.Config{Member: member, Logger: logger, MaxRequestBytes: 1 << 20, IdleTimeout: member.Settings().ConnectionMaxIdle})
+	s := server.New(server.Config{Metrics: metrics.New(), Member: member, Logger: logger, MaxRequestBytes: 1 << 20, IdleTimeout: member.Settings().ConnectionMaxIdle})
 	s.Serve("TEST", listener)
 	use(listener.Addr().String())
 	return errors.Join(s.Shutdown(context.Background()), member.Close())

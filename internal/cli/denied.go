@@ -34,6 +34,8 @@ var permissionsNeeded = map[string]string{
 	"user create":          "alter on the cluster",
 	"user alter":           "alter on the cluster",
 	"user delete":          "alter on the cluster",
+	"backup":               "read and describe-configs on the topics; describe and describe-configs on the groups; describe-configs on the cluster",
+	"restore":              "create, write, read, alter and delete on the topics; read and alter-configs on the groups; alter-configs on the cluster",
 	"acl list":             "describe on the cluster",
 	"acl create":           "alter on the cluster",
 	"acl delete":           "alter on the cluster",

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"log/slog"
 	"os"
 	"strings"
 
@@ -47,7 +46,7 @@ the environment, which beats the file.`,
 			if err != nil {
 				return err
 			}
-			return node.Run(cmd.Context(), config, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+			return node.Run(cmd.Context(), config, config.NewLogger(cmd.ErrOrStderr()))
 		},
 	}
 	flags := cmd.Flags()
@@ -55,7 +54,7 @@ the environment, which beats the file.`,
 	flags.StringVar(&options.DataDir, "data-dir", "", "keep data in `DIR` (default "+node.DefaultDataDir+")")
 	flags.StringVar(&options.Listen, "listen", "", "serve Kafka clients on `HOST:PORT` (default "+node.DefaultListen+")")
 	flags.StringVar(&options.Advertise, "advertise", "", "tell clients to connect to `HOST:PORT` (default: the listening address)")
-	flags.StringVar(&options.HTTP, "http", "", "serve /healthz and /readyz on `HOST:PORT`, or "+node.HTTPOff+" (default "+node.DefaultHTTP+")")
+	flags.StringVar(&options.HTTP, "http", "", "serve /healthz, /readyz and /metrics on `HOST:PORT`, or "+node.HTTPOff+" (default "+node.DefaultHTTP+")")
 	flags.StringVar(&options.ConfigFile, "config", "", "read Kafka settings from a server.properties `FILE`")
 	flags.StringArrayVar(&options.Set, "set", nil, "give a Kafka setting as `NAME=VALUE`; repeat for more")
 	flags.StringVar(&options.NodeID, "node-id", "", "be broker number `N` of the cluster (default 1)")
@@ -68,5 +67,11 @@ the environment, which beats the file.`,
 	flags.StringVar(&options.BootstrapUser, "bootstrap-user", "", "make `NAME` a super user with a SCRAM password, unless it is one already")
 	flags.StringVar(&options.BootstrapPasswordFile, "bootstrap-password-file", "", "read that user's password from `FILE`")
 	flags.StringVar(&options.AllowUnauthenticated, "allow-unauthenticated", "", "leave the `PORTS` peer, http or both open, though clients must log in")
+	flags.StringVar(&options.LogFormat, "log-format", "", "log as `text|json` (default text)")
+	flags.StringVar(&options.LogLevel, "log-level", "", "log from the level `debug|info|warn|error` up (default info)")
+	flags.BoolFunc("profiling", "serve Go's profiles under /debug/pprof/ on the HTTP port", func(value string) error {
+		options.Profiling = value
+		return nil
+	})
 	return cmd
 }

@@ -54,6 +54,8 @@ type Config struct {
 	Settings settings.Values
 	Logger   *slog.Logger
 	Limits   replication.Limits
+	// OnSync, if set, hears how long each write of a journal took.
+	OnSync func(time.Duration)
 	// OpenFiles bounds the open segment and index files; 0 takes the default.
 	OpenFiles int
 	// MaxVersion, unless 0, lets a test stand in for a release that supports another cluster version.
@@ -167,7 +169,7 @@ func (m *Member) startMetadata() error {
 	m.self = stored.Identity
 	m.host = replication.NewHost(replication.Config{
 		Folder: m.config.Folder, Self: m.self, Network: m.network, Limits: m.config.Limits, Logger: m.config.Logger,
-		Changed: &m.changed, OnRefusal: m.refused, OnFailure: m.failStorage,
+		Changed: &m.changed, OnRefusal: m.refused, OnFailure: m.failStorage, OnSync: m.config.OnSync,
 	})
 	_, err := m.host.Start(metadataShard, stored.Founders, func(_ string, table storage.Table) replication.Machine {
 		m.metadata = metadata.NewMachine(table, m.changed.Fire)

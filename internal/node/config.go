@@ -51,6 +51,8 @@ type Options struct {
 	BootstrapPasswordFile string
 	BootstrapPassword     string // in place of the file. It is no flag, since other users can read a command line.
 	AllowUnauthenticated  string
+
+	LogFormat, LogLevel, Profiling string
 }
 
 // Config is everything that a broker needs to start.
@@ -68,6 +70,7 @@ type Config struct {
 	security  *security
 	warnings  []warning
 
+	observing               observing
 	readyLine, notifySocket string // for announceReady
 
 	localBrokers int // 0 unless this is a whole cluster
@@ -96,7 +99,7 @@ func Configure(flags Options, environ []string) (*Config, error) {
 	}
 	c := &Config{static: settings.Values{}, warnings: in.warnings, readyLine: in.readyLine.value, notifySocket: in.notifySocket.value}
 	steps := []func(*inputs) error{
-		c.readSettings, c.readIdentity, c.readDataDir, c.readListeners, c.readHTTP, c.readPeers, c.readSecurity,
+		c.readSettings, c.readIdentity, c.readDataDir, c.readListeners, c.readHTTP, c.readPeers, c.readSecurity, c.readObserving,
 	}
 	for _, step := range steps {
 		if err := step(in); err != nil {

@@ -67,6 +67,7 @@ type inputs struct {
 	settings                                             map[string]input
 	dataDir, listen, advertise, http, clusterID          input
 	peerListen, peerAdvertise, peers, join, localCluster input
+	logFormat, logLevel, profiling                       input
 	readyLine, notifySocket                              input
 	bootstrapUser, bootstrapPasswordFile                 input
 	allowUnauthenticated, javaOptions                    input
@@ -76,6 +77,7 @@ type inputs struct {
 
 var ownVariables = []string{
 	"SILLAGE_CONFIG", "SILLAGE_DATA_DIR", "SILLAGE_LISTEN", "SILLAGE_ADVERTISE", "SILLAGE_HTTP", "SILLAGE_SET", "SILLAGE_READY_LINE",
+	"SILLAGE_LOG_FORMAT", "SILLAGE_LOG_LEVEL", "SILLAGE_PROFILING",
 	"SILLAGE_NODE_ID", "SILLAGE_RACK", "SILLAGE_PEER_LISTEN", "SILLAGE_PEER_ADVERTISE", "SILLAGE_PEERS", "SILLAGE_JOIN", "SILLAGE_LOCAL_CLUSTER",
 	"SILLAGE_BOOTSTRAP_USER", "SILLAGE_BOOTSTRAP_PASSWORD_FILE", "SILLAGE_ALLOW_UNAUTHENTICATED",
 }
@@ -111,6 +113,9 @@ func gather(flags Options, environ []string) (*inputs, error) {
 		http:      option("--http", flags.HTTP, "SILLAGE_HTTP"),
 		clusterID: variable("CLUSTER_ID"),
 
+		logFormat:    option("--log-format", flags.LogFormat, "SILLAGE_LOG_FORMAT"),
+		logLevel:     option("--log-level", flags.LogLevel, "SILLAGE_LOG_LEVEL"),
+		profiling:    option("--profiling", flags.Profiling, "SILLAGE_PROFILING"),
 		readyLine:    variable("SILLAGE_READY_LINE"),
 		notifySocket: variable("NOTIFY_SOCKET"),
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/metrics"
 	"github.com/sillage-io/sillage/internal/server"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/storage"
@@ -42,7 +43,8 @@ const redirectTime = 500 * time.Millisecond
 
 // Node is a running broker.
 type Node struct {
-	logger *slog.Logger
+	logger  *slog.Logger
+	metrics *metrics.Metrics
 	// The parts, in the order that they start. Those after a failed one are nil.
 	ports  *ports
 	http   *httpServer
@@ -107,7 +109,7 @@ func Start(ctx context.Context, config *Config, logger *slog.Logger) (*Node, err
 
 // startOn takes over the ports, and closes them if it fails.
 func startOn(ctx context.Context, bound *ports, config *Config, logger *slog.Logger) (*Node, error) {
-	n := &Node{logger: logger, ports: bound, stopping: make(chan struct{})}
+	n := &Node{logger: logger, metrics: metrics.New(), ports: bound, stopping: make(chan struct{})}
 	n.stop = sync.OnceValue(n.stopParts)
 	if err := n.startParts(ctx, config); err != nil {
 		return nil, errors.Join(err, n.stop())
@@ -143,10 +145,12 @@ func (n *Node) startParts(ctx context.Context, config *Config) error {
 	n.server = server.New(server.Config{
 		Member:          n.member,
 		Logger:          n.logger,
+		Metrics:         n.metrics,
 		Policies:        guards.policies,
 		MaxRequestBytes: int(n.member.Settings().MaxRequestBytes),
 		IdleTimeout:     n.member.Settings().ConnectionMaxIdle,
 	})
+	n.mountObserving(config)
 	n.http.open(n.server)
 	for _, client := range n.ports.clients {
 		n.server.Serve(client.name, client.socket)
@@ -158,6 +162,7 @@ func (n *Node) memberConfig(config *Config, guards *guards) cluster.Config {
 	member := cluster.Config{
 		Folder: n.folder, NodeID: config.nodeID, ClusterID: config.clusterID, Rack: config.rack,
 		Endpoints: n.endpoints(), Settings: n.staticSettings(config), Logger: n.logger,
+		OnSync: func(took time.Duration) { n.metrics.JournalSeconds.Observe(took.Seconds()) },
 	}
 	if n.ports.peer == nil {
 		return member

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/auth/login"
@@ -73,6 +74,7 @@ type api struct {
 	pipelined bool
 	// borrowsFrame promises that nothing refers to the body once serve returns.
 	borrowsFrame bool
+	latency      func() prometheus.Observer
 }
 
 // handle makes a table row of a blocking handler, which runs once every earlier

@@ -26,6 +26,7 @@ type authorizer struct {
 
 	logRate  *rate.Limiter
 	unlogged atomic.Int64
+	denials  atomic.Int64
 }
 
 // newAuthorizer returns nil for a broker that checks no ACLs.
@@ -102,6 +103,7 @@ func (c caller) client() acl.Client { return acl.Client{Principal: c.principal, 
 // deny logs a denial, and returns its error. The message leaves out the
 // resource's name, which a client that asked by id must not learn.
 func (s *Server) deny(from caller, operation acl.Operation, resource acl.Resource) error {
+	s.authorizer.denials.Add(1)
 	if a := s.authorizer; !a.logRate.Allow() {
 		a.unlogged.Add(1)
 	} else {

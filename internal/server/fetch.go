@@ -39,6 +39,7 @@ type fetching struct {
 
 // A fetchReport is what one partition has to say.
 type fetchReport struct {
+	topicID            [16]byte
 	target             *fetchTarget
 	start, stable, end int64
 	batches            log.Range
@@ -70,7 +71,10 @@ func (s *Server) fetch(c *connection, header protocol.RequestHeader, body []byte
 	defer f.unpin()
 	response, fetchedBytes := f.run(c), 0
 	for i := range f.reports {
-		fetchedBytes += f.reports[i].batches.Len()
+		if report := &f.reports[i]; report.batches.Len() > 0 {
+			fetchedBytes += report.batches.Len()
+			s.trafficOf(report.topicID).bytesOut.Add(int64(report.batches.Len()))
+		}
 	}
 	response.ThrottleMillis = c.mute(s.spend(quota.FetchedBytes, f.from, fetchedBytes))
 	return c.out.sendFetch(header.CorrelationID, response, f.reports)
@@ -144,6 +148,7 @@ func (f *fetching) read(ctx context.Context, target *fetchTarget, room int, atLe
 	var endBefore int64
 	if err == nil && !report.redirects() {
 		_, endBefore = replica.Bounds()
+		report.topicID = replica.ID().Topic
 		report.batches, report.aborts, err = f.readBatches(ctx, replica, target.offset, min(room, int(target.maxBytes)), atLeastOne)
 	}
 	if err != nil {

@@ -41,6 +41,7 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 	}
 	now := time.Now()
 	p := &production{
+		server: s, started: now,
 		correlationID: header.CorrelationID, acks: request.Acks, deadline: now.Add(requestTimeout(request.TimeoutMillis)),
 		response: kmsg.ProduceResponse{Version: request.Version, Topics: make([]kmsg.ProduceResponseTopic, len(request.Topics))},
 		hints:    leaderHints{member: s.member, listener: c.caller.listener},
@@ -79,7 +80,10 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 			}
 			if err == nil {
 				writes = append(writes, write)
-				p.accepted = append(p.accepted, acceptedWrite{answered, answer, write.Replica.Settings.LogAppendTime})
+				p.accepted = append(p.accepted, acceptedWrite{
+					topic: answered, answer: answer, logAppendTime: write.Replica.Settings.LogAppendTime,
+					traffic: s.trafficOf(topic.ID), records: write.Batch.RecordCount(), bytes: int32(len(write.Batch)),
+				})
 				continue
 			}
 			p.refuse(answered, answer, err)
@@ -157,6 +161,8 @@ func batchRules(topic *settings.Topic, now time.Time) protocol.Rules {
 
 // A production is a Produce request whose batches are on their way to disk.
 type production struct {
+	server        *Server
+	started       time.Time
 	correlationID int32
 	acks          int16
 	deadline      time.Time
@@ -170,9 +176,11 @@ type production struct {
 }
 
 type acceptedWrite struct {
-	topic         *kmsg.ProduceResponseTopic
-	answer        *kmsg.ProduceResponseTopicPartition
-	logAppendTime bool
+	topic          *kmsg.ProduceResponseTopic
+	answer         *kmsg.ProduceResponseTopicPartition
+	logAppendTime  bool
+	traffic        *topicTraffic
+	records, bytes int32
 }
 
 func (p *production) topicRef(topic *kmsg.ProduceResponseTopic) topicRef {
@@ -185,6 +193,7 @@ func (p *production) refuse(topic *kmsg.ProduceResponseTopic, answer *kmsg.Produ
 	}
 	answer.BaseOffset = -1
 	answer.ErrorCode, answer.ErrorMessage = partitionErrorCode(err, p.response.Version >= 4), protocol.ErrorMessage(err)
+	p.server.config.Metrics.ProduceErrors.WithLabelValues(kerr.TypedErrorForCode(answer.ErrorCode).Message).Inc()
 	if records, ok := errors.AsType[*protocol.RecordsError](err); ok && p.faultsNamed < maxFaultsPerRequest {
 		p.faultsNamed += len(records.Faults)
 		for _, fault := range records.Faults {
@@ -218,10 +227,15 @@ func (p *production) finish(ctx context.Context, out *output) error {
 		write.answer.BaseOffset, write.answer.LogStartOffset = result.BaseOffset, result.LogStart
 		if result.Err != nil {
 			p.refuse(write.topic, write.answer, result.Err)
-		} else if write.logAppendTime {
+			continue
+		}
+		write.traffic.recordsIn.Add(int64(write.records))
+		write.traffic.bytesIn.Add(int64(write.bytes))
+		if write.logAppendTime {
 			write.answer.LogAppendTime = result.MaxTimestamp
 		}
 	}
+	p.server.apis[kmsg.Produce].observe(p.started)
 	if p.acks == acksNone {
 		return p.unanswerable()
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/auth/login"
 	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/internal/metrics"
 	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/internal/server/memory"
 )
@@ -26,8 +27,9 @@ const (
 
 // Config is what a Server needs. Every field is required.
 type Config struct {
-	Member *cluster.Member
-	Logger *slog.Logger
+	Member  *cluster.Member
+	Logger  *slog.Logger
+	Metrics *metrics.Metrics
 	// Policies say what each listener asks of its clients. One that has none is open.
 	Policies map[string]*login.Policy
 	// MaxRequestBytes is socket.request.max.bytes.
@@ -45,6 +47,9 @@ type Server struct {
 	groups *groupRuntime
 	txns   transactions
 	shares shares
+
+	traffic traffic
+	lags    cluster.Service[[]position, []lag]
 
 	admission     *admission
 	memory        *memory.Budget
@@ -81,6 +86,7 @@ func New(config Config) *Server {
 	s.startGroups()
 	s.startTransactions()
 	s.startShares()
+	s.startMetrics()
 	return s
 }
 

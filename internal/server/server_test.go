@@ -15,6 +15,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/metrics"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/storage"
 )
@@ -42,7 +43,8 @@ func startServer(t testing.TB, values settings.Values) *testServer {
 		Endpoints: []metadata.Endpoint{{Listener: "INSIDE", Host: "inside.test", Port: 1}, {Listener: "OUTSIDE", Host: "outside.test", Port: 2}},
 	}))
 	s := New(Config{
-		Member: member, Logger: logger,
+		Metrics: metrics.New(),
+		Member:  member, Logger: logger,
 		MaxRequestBytes: int(member.Settings().MaxRequestBytes), IdleTimeout: member.Settings().ConnectionMaxIdle,
 	})
 	t.Cleanup(func() {

@@ -230,6 +230,8 @@ func (f *shareFetching) response() *kmsg.ShareFetchResponse {
 			}
 			if r.records == nil {
 				answer.Records = []byte{} // never null
+			} else {
+				f.server.trafficOf(r.id.Topic).bytesOut.Add(int64(len(r.records)))
 			}
 			for _, run := range r.runs {
 				answer.AcquiredRecords = append(answer.AcquiredRecords,

@@ -2,14 +2,12 @@ package server
 
 import (
 	"context"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sillage-io/sillage/internal/auth/acl"
-	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/share"
@@ -35,29 +33,7 @@ func (s *Server) answerBounds(ctx context.Context, ids []partition.ID) []logBoun
 
 // boundsOf asks the partitions' leaders, all at once. It leaves out those that have none.
 func (s *Server) boundsOf(ctx context.Context, ids []partition.ID) map[partition.ID]logBounds {
-	view, byLeader := s.member.View(), map[int32][]partition.ID{}
-	for _, id := range ids {
-		if topic := view.TopicByID(id.Topic); topic != nil && int(id.Index) < len(topic.Partitions) {
-			leader := view.Partition(topic, id.Index).Leader
-			byLeader[leader] = append(byLeader[leader], id)
-		}
-	}
-	delete(byLeader, cluster.NoBroker)
-	var mu sync.Mutex
-	var calls sync.WaitGroup
-	found := map[partition.ID]logBounds{}
-	for leader, led := range byLeader {
-		calls.Go(func() {
-			answers, err := s.shares.bounds.Call(ctx, leader, led)
-			mu.Lock()
-			defer mu.Unlock()
-			for i := 0; err == nil && i < min(len(answers), len(led)); i++ {
-				found[led[i]] = answers[i]
-			}
-		})
-	}
-	calls.Wait()
-	return found
+	return askLeaders(ctx, s.member, s.shares.bounds, ids, func(id partition.ID) partition.ID { return id })
 }
 
 func (s *Server) describeShareGroupOffsets(ctx context.Context, from caller, req *kmsg.DescribeShareGroupOffsetsRequest) *kmsg.DescribeShareGroupOffsetsResponse {

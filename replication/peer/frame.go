@@ -50,6 +50,7 @@ const (
 	WriteMarkers
 	ShareState
 	PartitionBounds
+	MeasureLag
 
 	answerOK    Method = 254
 	answerError Method = 255

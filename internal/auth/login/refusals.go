@@ -20,6 +20,7 @@ type Refusals struct {
 	logger  *slog.Logger
 	limiter *rate.Limiter
 	skipped atomic.Int64
+	total   atomic.Int64
 }
 
 // NewRefusals returns a log of refused logins.
@@ -30,8 +31,12 @@ func NewRefusals(logger *slog.Logger) *Refusals {
 // An Attempt is what is known about a login. Mechanism and User may be empty.
 type Attempt struct{ Listener, Client, Mechanism, User string }
 
+// Total counts the refusals, logged or not.
+func (r *Refusals) Total() int64 { return r.total.Load() }
+
 // Log records one refusal.
 func (r *Refusals) Log(attempt Attempt, reason error) {
+	r.total.Add(1)
 	if !r.limiter.Allow() {
 		r.skipped.Add(1)
 		return
