@@ -11,10 +11,11 @@ import (
 )
 
 const lagHelp = `LAG is how many offsets the group's commits are behind the end. TIME LAG is the
-age of the oldest record that it has yet to commit.`
+age of the oldest record that it has yet to commit. For a share group, both go
+by the records that it has not finished with.`
 
 func newGroupCommand() *cobra.Command {
-	cmd := newParentCommand("group", "Inspect, move and delete consumer groups", `  broker group list
+	cmd := newParentCommand("group", "Inspect, move and delete consumer and share groups", `  broker group list
   broker group seek billing --to 1h`)
 	flags := addClientFlags(cmd)
 	cmd.AddCommand(
@@ -132,7 +133,7 @@ func (c *client) existingGroup(ctx context.Context, name string) (kadm.ListedGro
 
 func (c *client) inspectGroup(ctx context.Context, entry kadm.ListedGroup) (groupDescription, error) {
 	group, err := retry(ctx, c, func() (groupDescription, error) { return c.groupMembers(ctx, entry) })
-	if err == nil && entry.GroupType != "share" { // which has no committed offsets
+	if err == nil {
 		err = c.measureLag(ctx, &group)
 	}
 	if err != nil {
@@ -165,6 +166,8 @@ func (c *client) groupMembers(ctx context.Context, entry kadm.ListedGroup) (grou
 			}
 			group.Members = append(group.Members, groupMember{ID: m.MemberID, InstanceID: m.InstanceID, ClientID: m.ClientID, Host: m.ClientHost, Assignment: assigned})
 		}
+	case shareGroupType:
+		err = c.shareMembers(ctx, &group)
 	case "consumer":
 		var described kadm.DescribedConsumerGroups
 		described, err = c.admin.DescribeConsumerGroups(ctx, entry.Group)
@@ -211,7 +214,11 @@ func (g groupDescription) text() string {
 	summary.add("Time lag", optional(g.TimeLag))
 	text := summary.String()
 	if len(g.Partitions) > 0 {
-		partitions := newTable("TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "TIME LAG", "MEMBER")
+		position := "COMMITTED"
+		if g.Type == shareGroupType {
+			position = "START"
+		}
+		partitions := newTable("TOPIC", "PARTITION", position, "END", "LAG", "TIME LAG", "MEMBER")
 		for _, p := range g.Partitions {
 			partitions.add(p.Topic, p.Partition, optional(p.Committed), optional(p.EndOffset), optional(p.Lag), optional(p.TimeLag), optional(p.Member))
 		}

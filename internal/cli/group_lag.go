@@ -48,10 +48,20 @@ func (c *client) committedOffsets(ctx context.Context, group string) (map[string
 	return committed, nil
 }
 
+// groupOffsets returns where a group of either kind resumes.
+func (c *client) groupOffsets(ctx context.Context, group string, isShare bool) (map[string]offsets, kadm.ShareOffsets, error) {
+	if isShare {
+		return c.shareOffsets(ctx, group)
+	}
+	committed, err := c.committedOffsets(ctx, group)
+	return committed, nil, err
+}
+
 // measureLag covers every partition of the topics that the group has committed
 // on or is assigned, since a partition that it has never read holds it back too.
 func (c *client) measureLag(ctx context.Context, group *groupDescription) error {
-	committed, err := c.committedOffsets(ctx, group.Name)
+	isShare := group.Type == shareGroupType
+	committed, shared, err := c.groupOffsets(ctx, group.Name, isShare)
 	if err != nil {
 		return err
 	}
@@ -73,6 +83,9 @@ func (c *client) measureLag(ctx context.Context, group *groupDescription) error 
 					lags[partition].Member = &member.ID
 				}
 			}
+		}
+		for i := 0; isShare && i < len(lags); i++ {
+			lags[i].useShareLag(shared)
 		}
 		group.Partitions = append(group.Partitions, lags...)
 	}

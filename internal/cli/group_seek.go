@@ -17,6 +17,7 @@ type groupSeek struct {
 	topics    []string
 	partition *number
 	dryRun    bool
+	share     bool
 }
 
 type movedOffset struct {
@@ -49,15 +50,18 @@ partition becomes that partition's start or end.
 	cmd.Flags().Var(&seek.to, "to", "the next record to read")
 	cmd.Flags().StringSliceVar(&seek.topics, "topic", nil, "the `TOPIC` to move on; repeatable (default: all that the group has committed on)")
 	seek.partition = addPartitionFlag(cmd, "move only on this partition")
+	cmd.Flags().BoolVar(&seek.share, "share", false, "make a group that does not exist yet a share group")
 	cmd.Flags().BoolVar(&seek.dryRun, "dry-run", false, "show the outcome and move nothing")
 	return cmd
 }
 
 func (s *groupSeek) run(ctx context.Context, c *client, group string) error {
 	// With --topic, a group can be placed before its first consumer starts.
-	if _, err := c.existingGroup(ctx, group); err != nil && (len(s.topics) == 0 || !errors.Is(err, errNotFound)) {
+	entry, err := c.existingGroup(ctx, group)
+	if err != nil && (len(s.topics) == 0 || !errors.Is(err, errNotFound)) {
 		return err
 	}
+	s.share = s.share || entry.GroupType == shareGroupType
 	moves, err := s.plan(ctx, c, group)
 	if err != nil {
 		return err
@@ -69,8 +73,13 @@ func (s *groupSeek) run(ctx context.Context, c *client, group string) error {
 		table.add(move.Topic, move.Partition, optional(move.OldOffset), move.NewOffset)
 	}
 	if !s.dryRun {
-		_, err := retry(ctx, c, func() (any, error) { return nil, c.admin.CommitAllOffsets(ctx, group, targets) })
-		if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
+		_, err := retry(ctx, c, func() (any, error) {
+			if s.share {
+				return nil, c.moveShareGroup(ctx, group, targets)
+			}
+			return nil, c.admin.CommitAllOffsets(ctx, group, targets)
+		})
+		if errors.Is(err, kerr.NonEmptyGroup) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
 			return errGroupActive(group)
 		}
 		if err != nil {
@@ -86,7 +95,7 @@ func (s *groupSeek) run(ctx context.Context, c *client, group string) error {
 }
 
 func (s *groupSeek) plan(ctx context.Context, c *client, group string) ([]movedOffset, error) {
-	committed, err := c.committedOffsets(ctx, group)
+	committed, _, err := c.groupOffsets(ctx, group, s.share)
 	if err != nil {
 		return nil, err
 	}

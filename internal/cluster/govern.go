@@ -89,6 +89,9 @@ func (g *governor) internalFactor(topic string) int {
 	if topic == metadata.TransactionTopic {
 		return int(g.member.Settings().TransactionTopicReplicationFactor)
 	}
+	if topic == metadata.ShareStateTopic {
+		return int(g.member.Settings().ShareTopicReplicationFactor)
+	}
 	return int(cmp.Or(g.member.Settings().OffsetsTopicReplicationFactor, internalFactor))
 }
 

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// shareStateTopic holds the progress of share groups, all of a group's in one partition.
-	shareStateTopic = "__share_group_state"
+	// shareStateTopic has all of a group's progress in one partition.
+	shareStateTopic = metadata.ShareStateTopic
 	// maxShareBatch is how many requests to a store gather into one call.
 	maxShareBatch   = 1024
 	shareRetryDelay = 20 * time.Millisecond

@@ -43,7 +43,7 @@ var groupProtocolSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.ShareGroupMaxSize = int(v.int64()) }},
 	{definition{"share.coordinator.state.topic.num.partitions", typeInt, "50", atLeast(1), "The partitions that __share_group_state is created with."},
 		atStart, func(b *Broker, v value) { b.ShareTopicPartitions = v.int32() }},
-	{definition{"share.coordinator.state.topic.replication.factor", typeShort, "3", atLeast(1), "The replicas that __share_group_state is created with."},
+	{definition{"share.coordinator.state.topic.replication.factor", typeShort, "3", atLeast(1), "The most replicas that __share_group_state gets."},
 		atStart, func(b *Broker, v value) { b.ShareTopicReplicationFactor = int16(v.int64()) }},
 	{definition{"share.coordinator.state.topic.segment.bytes", typeInt, "104857600", atLeast(1), "The segment size that __share_group_state is created with."},
 		atStart, func(b *Broker, v value) { b.ShareTopicSegmentBytes = v.int32() }},

@@ -187,7 +187,7 @@ var compileJava = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	dir, err := compile(func(dir string) []string {
-		return []string{"javac", "-proc:none", "-cp", classpath, "-d", dir, "java/Driver.java", "java/GroupRecords.java"}
+		return []string{"javac", "-proc:none", "-cp", classpath, "-d", dir, "java/Driver.java", "java/GroupRecords.java", "java/ShareWorker.java"}
 	})
 	return dir + string(os.PathListSeparator) + classpath, err
 })

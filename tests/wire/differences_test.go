@@ -37,6 +37,7 @@ const (
 	ownFeature         difference = "Feature levels"
 	staticRejoin       difference = "A static consumer joining again"
 	repeatedNonce      difference = "SCRAM nonces"
+	releasesWake       difference = "Released records"
 	sharesAreFenced    difference = "Resetting a share group"
 	gentleUnregister   difference = "Unregistering a broker"
 )

@@ -213,12 +213,19 @@ func TestShareFetchWaits(t *testing.T) {
 
 	waiting := s.startFetch(t, forever)
 	s.conn.wantHeld(t)
-	other.acknowledge(t, ack(0, 0, release))
-	equal(t, "after a release", runsOf(p.about(t, waiting.await(t))), "0-0x2")
+	p.fill(t, 1)
+	equal(t, "after a write", runsOf(p.about(t, waiting.await(t))), "1-1x1")
 
 	waiting = s.startFetch(t, forever, func(r *kmsg.ShareFetchRequest) { r.MinBytes = 500 })
 	p.fill(t, 1)
 	s.conn.wantHeld(t)
 	p.fill(t, 100)
-	equal(t, "once MinBytes are there", runsOf(p.about(t, waiting.await(t))), "1-101x1")
+	equal(t, "once MinBytes are there", runsOf(p.about(t, waiting.await(t))), "2-102x1")
+
+	if releasesWake.applies(t) {
+		waiting = s.startFetch(t, forever)
+		s.conn.wantHeld(t)
+		other.acknowledge(t, ack(0, 0, release))
+		equal(t, "after a release", runsOf(p.about(t, waiting.await(t))), "0-0x2")
+	}
 }

@@ -101,15 +101,17 @@ func TestAResetFencesTheSessionsThatLinger(t *testing.T) {
 	zombie.wantRuns(t, "0-2x1")
 	zombie.leave(t)
 	mustSucceed(t, "reset", g.alterShareOffset(t, p, 1))
-	if sharesAreFenced.applies(t) {
-		wantCode(t, "acknowledge", zombie.tryAcknowledge(t, ack(0, 2, accept)), kerr.NotLeaderForPartition)
-		equal(t, "the start and lag", g.startAndLag(t, p), [2]int64{1, 2})
-		zombie.wantRuns(t, "1-2x1")
-		zombie.acknowledge(t, ack(1, 2, accept))
+	wantCode(t, "acknowledge", zombie.tryAcknowledge(t, ack(0, 2, accept)), kerr.NotLeaderForPartition)
+	equal(t, "the start and lag", g.startAndLag(t, p), [2]int64{1, 2})
+	zombie.wantRuns(t, "1-2x1")
+	zombie.acknowledge(t, ack(1, 2, accept))
 
-		// With nothing to acknowledge, only a new member's arrival shows the leader the next reset.
-		mustSucceed(t, "reset again", g.alterShareOffset(t, p, 0))
-		g.joinToRead(t, p).wantRuns(t, "0-2x1")
+	// With nothing to acknowledge, only a new member's arrival can show the leader the next reset.
+	mustSucceed(t, "reset again", g.alterShareOffset(t, p, 0))
+	if s := g.joinToRead(t, p); sharesAreFenced.applies(t) {
+		s.wantRuns(t, "0-2x1")
+	} else {
+		s.wantNothing(t)
 	}
 }
 

@@ -38,9 +38,12 @@ const OffsetsTopic = "__consumer_offsets"
 // TransactionTopic holds the state of transactions.
 const TransactionTopic = "__transaction_state"
 
+// ShareStateTopic holds the progress of share groups.
+const ShareStateTopic = "__share_group_state"
+
 // IsInternal reports whether a topic's name is one that Kafka keeps for its coordinators.
 func IsInternal(name string) bool {
-	return name == OffsetsTopic || name == TransactionTopic || name == "__share_group_state"
+	return name == OffsetsTopic || name == TransactionTopic || name == ShareStateTopic
 }
 
 // NewID returns a random id for a topic or a cluster. As in Kafka, its text never starts with a dash.
