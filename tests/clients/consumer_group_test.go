@@ -109,13 +109,7 @@ func TestKafkaReadsAConsumerGroupAndItsRecords(t *testing.T) {
 	ann.MemberEpoch = -1
 	beat()
 
-	var input strings.Builder
-	for _, r := range w.read("__consumer_offsets") {
-		fmt.Fprintf(&input, "%x %x\n", r.Key, r.Value)
-	}
-	classpath, err := compileJava()
-	check(t, err)
-	records := output(t, harness.Command(t.Context(), "java", quickJVM, "-cp", classpath, "GroupRecords"), input.String())
+	records := w.groupRecords()
 	for _, want := range []string{
 		`ConsumerGroupMetadataKey {"groupId":"readers"} {"epoch":2,"metadataHash":…}`,
 		`ConsumerGroupMemberMetadataKey {"groupId":"readers","memberId":"ann"} {"instanceId":"a","rackId":"north","clientId":"kgo","clientHost":"/127.0.0.1",` +
@@ -133,6 +127,18 @@ func TestKafkaReadsAConsumerGroupAndItsRecords(t *testing.T) {
 	} {
 		requireLine(t, records, "^"+strings.ReplaceAll(regexp.QuoteMeta(want), "…", ".+")+"$")
 	}
+}
+
+// groupRecords returns __consumer_offsets as java/GroupRecords.java prints it.
+func (w *witness) groupRecords() []string {
+	w.t.Helper()
+	var input strings.Builder
+	for _, r := range w.read("__consumer_offsets") {
+		fmt.Fprintf(&input, "%x %x\n", r.Key, r.Value)
+	}
+	classpath, err := compileJava()
+	check(w.t, err)
+	return output(w.t, harness.Command(w.t.Context(), "java", quickJVM, "-cp", classpath, "GroupRecords"), input.String())
 }
 
 func (w *witness) topicID(topic string) [16]byte {

@@ -112,3 +112,37 @@ func TestKafkaShareGroupTools(t *testing.T) {
 	requireLine(t, w.tool("kafka-share-groups --delete --group %s", group), "successful")
 	check(t, differs("still listed", slices.Contains(w.groups(), group), false))
 }
+
+func TestKafkasClassesReadTheRecordsOfShareGroups(t *testing.T) {
+	t.Parallel()
+	w := newWitness(t, startOwnBroker(t).Addr)
+	topic, group := w.newQueue([]string{"a", "b", "c", "d", "e", "f", "g"})
+	member, err := kgo.NewClient(kgo.SeedBrokers(w.addr), kgo.ShareGroup(group), kgo.ConsumeTopics(topic))
+	check(t, err)
+	defer member.Close()
+	for _, record := range member.PollFetches(t.Context()).Records() {
+		if record.Offset > 0 {
+			record.Ack(kgo.AckAccept)
+		}
+	}
+	member.Close()
+
+	records := w.groupRecords()
+	for _, want := range []string{
+		`^ShareGroupMetadataKey .*"epoch":2,`,
+		`^ShareGroupMemberMetadataKey .*"clientId":"kgo",.*"subscribedTopicNames":\["` + topic,
+		`^ShareGroupTargetAssignmentMetadataKey .*"assignmentEpoch":2,"assignmentTimestamp":1`,
+		`^ShareGroupTargetAssignmentMemberKey .*"partitions":\[0,1,2\]`,
+		`^ShareGroupCurrentMemberAssignmentKey .*"memberEpoch":2,"previousMemberEpoch":0,"state":0,.*"partitions":\[0,1,2\]`,
+	} {
+		requireLine(t, records, want)
+	}
+	console, err := harness.KafkaTool(t.Context(), toolClasses["kafka-console-consumer"], "--bootstrap-server", w.addr,
+		"--topic", "__share_group_state", "--from-beginning", "--max-messages", fmt.Sprint(len(w.read("__share_group_state"))),
+		"--formatter", "org.apache.kafka.tools.consumer.group.share.ShareGroupStateMessageFormatter")
+	check(t, err)
+	printed, err := console.Output()
+	check(t, err)
+	snapshots := strings.Split(string(printed), `{"key":`) // The formatter ends no lines.
+	requireLine(t, snapshots, `"groupId":"`+group+`".*"startOffset":0,"deliveryCompleteCount":[12],.*"firstOffset":1,"lastOffset":[12],"deliveryState":4`)
+}

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sillage-io/sillage/group"
+	groups "github.com/sillage-io/sillage/group"
 )
 
 const (
@@ -139,7 +139,7 @@ func TestShareGroupOutlivesItsBrokers(t *testing.T) {
 	q.awaitProgress()
 
 	// Each of these brokers also leads two of the queue's partitions.
-	keeper := topicIn(c.awaitHealthy(), shareStateTopic).Partitions[group.PartitionFor(shareGroup, 3)].Leader
+	keeper := topicIn(c.awaitHealthy(), shareStateTopic).Partitions[groups.PartitionFor(shareGroup, 3)].Leader
 	c.kill(keeper)
 	q.awaitProgress()
 	c.start(keeper)

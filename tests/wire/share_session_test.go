@@ -122,7 +122,7 @@ func TestShareRequestsNameTheLeader(t *testing.T) {
 	wantCode(t, "acknowledge", s.tryAcknowledge(t, ack(0, 0, accept)), kerr.NotLeaderForPartition)
 }
 
-func TestShareGroupAndSessionLimits(t *testing.T) {
+func TestShareGroupsCanBeLimitedAndTurnedOff(t *testing.T) {
 	t.Parallel()
 	useOwnBroker(t, map[string]string{"group.share.max.size": "1", "group.share.max.share.sessions": "1"})
 	g, p := newShareGroup(t), newQueue(t, 1)
@@ -134,4 +134,12 @@ func TestShareGroupAndSessionLimits(t *testing.T) {
 	wantCode(t, "a second session", other.tryFetch(t, atSessionEpoch(0)).ErrorCode, kerr.ShareSessionLimitReached)
 	s.quit(t)
 	other.wantRuns(t, "0-0x1")
+
+	const downgrade = 2
+	off := []kmsg.UpdateFeaturesRequestFeatureUpdate{{Feature: "share.version", UpgradeType: downgrade}}
+	request := &kmsg.UpdateFeaturesRequest{Version: 2, TimeoutMillis: foreverMs, FeatureUpdates: off}
+	mustSucceed(t, "turn share groups off", call[*kmsg.UpdateFeaturesResponse](t, seed(t), request).ErrorCode)
+	eventually(t, "describe", kerr.UnsupportedVersion.Code, func() int16 { return g.describeShare(t).ErrorCode })
+	wantCode(t, "heartbeat", other.heartbeatWith(t, other.heartbeatRequest()).ErrorCode, kerr.UnsupportedVersion)
+	wantCode(t, "fetch", other.tryFetch(t, atSessionEpoch(0)).ErrorCode, kerr.UnsupportedVersion)
 }
