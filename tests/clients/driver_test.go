@@ -25,6 +25,7 @@ package clients
 // idempotence and start new groups at the earliest offset. The Java and
 // confluent-kafka drivers also take configs for a consumer, and read a topic
 // that starts with ^ as a regular expression for the broker to match.
+// The Java and Python drivers add the settings in DRIVER_SETTINGS, a JSON object.
 
 import (
 	"context"

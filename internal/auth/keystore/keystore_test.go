@@ -34,6 +34,17 @@ var (
 	legacyKey = string(pem.EncodeToMemory(must(x509.EncryptPEMBlock(rand.Reader, "EC PRIVATE KEY", must(x509.MarshalECPrivateKey(own.Key)), []byte("key"), x509.PEMCipherAES256))))
 )
 
+// tripleDESKey takes a key that another implementation encrypted out of a PKCS#12 file.
+func tripleDESKey() string {
+	store := must(pkcs12.LegacyDES.Encode(own.Key, own.Chain[0], nil, "kéy"))
+	for {
+		if _, found := decryptTripleDES(bytes.Clone(store), ""); found {
+			return string(pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: store}))
+		}
+		store = store[1:]
+	}
+}
+
 func TestEveryFormatGivesTheSameChain(t *testing.T) {
 	for name, c := range map[string]struct {
 		store     string
@@ -47,6 +58,7 @@ func TestEveryFormatGivesTheSameChain(t *testing.T) {
 		"PEM with an unused one":   {own.PEM(), Passwords{Key: "key"}},
 		"encrypted PKCS#8":         {encryptedKey + own.ChainPEM(), Passwords{Key: "key"}},
 		"OpenSSL's old encryption": {legacyKey + own.ChainPEM(), Passwords{Store: "key"}},
+		"PBE-SHA1-3DES":            {tripleDESKey() + own.ChainPEM(), Passwords{Key: "kéy"}},
 		"PKCS#12":                  {own.PKCS12("störe 船"), Passwords{Store: "störe 船"}},
 		"old PKCS#12":              {string(must(pkcs12.LegacyRC2.Encode(own.Key, own.Chain[0], own.Chain[1:], "store"))), Passwords{Store: "store"}},
 		"JKS":                      {own.JKS("st\xf6re", "key"), Passwords{"störe", "key"}},

@@ -50,7 +50,7 @@ func (r *Refusals) Log(attempt Attempt, reason error) {
 	}
 	fields = append(fields, "reason", fmt.Sprintf("%.500s", reason))
 	if skipped := r.skipped.Swap(0); skipped > 0 {
-		fields = append(fields, "not_logged", skipped)
+		fields = append(fields, "unlogged", skipped)
 	}
 	r.logger.Warn("refused a login", fields...)
 }

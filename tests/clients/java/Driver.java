@@ -57,10 +57,17 @@ public final class Driver {
     private static final PrintStream OUT =
             new PrintStream(new FileOutputStream(FileDescriptor.out), true, StandardCharsets.UTF_8);
 
-    private final String bootstrap;
+    private final Map<String, Object> connection;
 
-    private Driver(String bootstrap) {
-        this.bootstrap = bootstrap;
+    private Driver(String bootstrap) throws IOException {
+        connection = JSON.readerForMapOf(String.class).readValue(System.getenv().getOrDefault("DRIVER_SETTINGS", "{}"));
+        connection.put("bootstrap.servers", bootstrap);
+    }
+
+    private Map<String, Object> settings(Map<String, String> more) {
+        Map<String, Object> all = new HashMap<>(connection);
+        all.putAll(more);
+        return all;
     }
 
     public static void main(String[] args) throws Exception {
@@ -83,7 +90,7 @@ public final class Driver {
     private Map<String, ?> administer(Request request) throws ExecutionException, InterruptedException {
         String topic = request.topic();
         String group = request.group();
-        try (Admin admin = Admin.create(Map.of("bootstrap.servers", bootstrap))) {
+        try (Admin admin = Admin.create(connection)) {
             switch (request.op()) {
                 case "createTopic" -> {
                     NewTopic wanted = new NewTopic(topic, Optional.of(request.partitions()), Optional.empty());
@@ -132,7 +139,7 @@ public final class Driver {
     }
 
     private Map<String, ?> produce(Request request) throws ExecutionException, InterruptedException {
-        Map<String, Object> settings = Map.of("bootstrap.servers", bootstrap, "compression.type", request.codec());
+        Map<String, Object> settings = settings(Map.of("compression.type", request.codec()));
         List<Future<RecordMetadata>> sends = new ArrayList<>();
         try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
             for (Message message : request.records()) {
@@ -149,8 +156,7 @@ public final class Driver {
     }
 
     private void consume(Request request) throws IOException {
-        Map<String, Object> settings = new HashMap<>(
-                Map.of("bootstrap.servers", bootstrap, "group.id", request.group(), "auto.offset.reset", "earliest"));
+        Map<String, Object> settings = settings(Map.of("group.id", request.group(), "auto.offset.reset", "earliest"));
         Optional.ofNullable(request.configs()).ifPresent(settings::putAll);
         CompletableFuture<Long> inputEnded = CompletableFuture.supplyAsync(() -> IN.lines().count());
         try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {

@@ -18,7 +18,7 @@ from confluent_kafka.admin import (
 import driver
 from driver import Json
 
-SETTINGS = {"bootstrap.servers": sys.argv[1]}
+SETTINGS = {"bootstrap.servers": sys.argv[1], **driver.MORE_SETTINGS}
 
 
 @cache

@@ -1,6 +1,7 @@
 """What the two Python drivers share. The protocol is described in driver_test.go."""
 
 import json
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -8,6 +9,8 @@ from typing import Any
 
 Json = dict[str, Any]
 Headers = list[tuple[str, bytes]]
+
+MORE_SETTINGS: Json = json.loads(os.environ.get("DRIVER_SETTINGS", "{}"))
 
 
 def serve(operations: dict[str, Callable[[Json], Json | None]]) -> None:

@@ -11,12 +11,12 @@ from kafka.admin import ConfigResource, ConfigResourceType
 import driver
 from driver import Json
 
-BOOTSTRAP = sys.argv[1]
+SETTINGS = {"bootstrap_servers": sys.argv[1], **driver.MORE_SETTINGS}
 
 
 @cache
 def admin() -> KafkaAdminClient:
-    return KafkaAdminClient(bootstrap_servers=BOOTSTRAP)
+    return KafkaAdminClient(**SETTINGS)
 
 
 def require_ok(outcome: str) -> None:
@@ -67,7 +67,7 @@ def delete_group(request: Json) -> None:
 
 def produce(request: Json) -> Json:
     codec = None if request["codec"] == "none" else request["codec"]
-    producer = KafkaProducer(bootstrap_servers=BOOTSTRAP, compression_type=codec)
+    producer = KafkaProducer(**SETTINGS, compression_type=codec)
     sends = [
         producer.send(
             request["topic"],
@@ -92,7 +92,7 @@ class AssignmentReporter(ConsumerRebalanceListener):
 
 
 def consume(request: Json) -> None:
-    consumer = KafkaConsumer(bootstrap_servers=BOOTSTRAP, group_id=request["group"], auto_offset_reset="earliest")
+    consumer = KafkaConsumer(**SETTINGS, group_id=request["group"], auto_offset_reset="earliest")
     consumer.subscribe(request["topics"], listener=AssignmentReporter())
     watcher = driver.watch_input()
     while watcher.is_alive():
