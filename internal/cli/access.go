@@ -195,6 +195,7 @@ func (a access) unpackLoginModule() error {
 // alternatives are the ways to give one thing. A layer that has any of them drops all from the layers below.
 var alternatives = [][]string{
 	{keyPassword, keyPasswordFile, keyToken, keyTokenFile, keyTokenURL},
+	{keyUsername, keyToken, keyTokenFile, keyTokenURL},
 	{"ssl.truststore.location", "ssl.truststore.certificates"},
 	{"ssl.keystore.location", "ssl.key.location", "ssl.keystore.key", "ssl.keystore.certificate.chain"},
 	{"ssl.keystore.password", "ssl.key.password", keyTLSPasswordFile},

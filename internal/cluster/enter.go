@@ -85,7 +85,8 @@ func (m *Member) enter(ctx context.Context) error {
 		if err = cmp.Or(err, ctx.Err()); err != nil || m.identity.get().ClusterID != "" {
 			return err
 		}
-		if time.Since(checked) >= 2*kafkaProbeTimeout {
+		// Under TLS, a real peer would log the probe as a refused login, and a wrong port shows in the handshake.
+		if time.Since(checked) >= 2*kafkaProbeTimeout && m.config.PeerSecurity == nil {
 			if err := refuseKafkaPorts(ctx, m.seeds()); err != nil {
 				return err
 			}

@@ -111,5 +111,5 @@ func ValidateDynamic(values Values) error {
 
 // isSecuritySetting also sees through a listener's prefix.
 func isSecuritySetting(name string) bool {
-	return strings.Contains("."+name, ".ssl.") || strings.Contains("."+name, ".sasl.")
+	return IsScoped(name) || strings.Contains("."+name, ".ssl.") || strings.Contains("."+name, ".sasl.")
 }

@@ -63,6 +63,7 @@ func startSecuredBroker(t *testing.T) *securedBroker {
 		if r.URL.Path == "/token" {
 			answer = fmt.Sprintf(`{"access_token":%q}`, signer.Token("service", nil))
 		}
+		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write([]byte(answer))
 	}))
 	t.Cleanup(issuer.Close)
@@ -83,6 +84,7 @@ func startSecuredBroker(t *testing.T) *securedBroker {
 			"sasl.oauthbearer.expected.issuer":          authtest.Issuer, "sasl.oauthbearer.expected.audience": authtest.Audience,
 
 			"listener.name.sasl.scram-sha-512.connections.max.reauth.ms": fmt.Sprint(loginLifetime.Milliseconds()),
+			"connection.authentication.timeout.ms":                       fmt.Sprint(patience.Milliseconds()),
 		},
 	})
 	check(t, err)

@@ -179,6 +179,9 @@ func TestAClusterWithMutualTLSBetweenItsBrokers(t *testing.T) {
 	}
 
 	target := cluster.Broker(2)
+	if strings.Contains(target.Log(), "TLS handshake") {
+		t.Error("a broker spoke to another without TLS")
+	}
 	for reason, own := range map[string]map[string]string{
 		"does not look like a TLS handshake": {"listener.security.protocol.map": "PEER:PLAINTEXT"},
 		"signed by unknown authority":        {"ssl.keystore.location": w.file(authtest.NewAuthority("root").Issue("node-1").PEM())},
