@@ -110,6 +110,12 @@ func (f *follower) store() {
 	f.checkpoint()
 	f.stored = f.applied
 	check(f.t, f.Sweep())
+	all, err := ReadStored(f.disk, stateDir, f.table)
+	check(f.t, err)
+	for _, p := range all {
+		_, err := log.Verify(f.t.Context(), p.Segments, p.EpochAt, func(damage log.Damage) { f.t.Fatalf("sound files count as damaged: %+v", damage) })
+		check(f.t, err)
+	}
 }
 
 func (f *follower) rules() log.Compaction {

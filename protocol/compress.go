@@ -22,6 +22,16 @@ const (
 // codecsByName holds the values of compression.type that fix a codec.
 var codecsByName = map[string]Codec{"uncompressed": Uncompressed, "gzip": Gzip, "snappy": Snappy, "lz4": LZ4, "zstd": Zstd}
 
+// String is the codec's name in compression.type.
+func (c Codec) String() string {
+	for name, codec := range codecsByName {
+		if codec == c {
+			return name
+		}
+	}
+	return "unknown"
+}
+
 // An encoder is a streaming compressor that can be used again.
 type encoder interface {
 	io.WriteCloser

@@ -31,7 +31,8 @@ type ShardID uint64
 var ErrRemoved = errors.New("the shard was removed")
 
 const (
-	removedKey = "removed"
+	removedKey  = "removed"
+	shardsTable = "shard"
 	// minCheckpointBytes is as far as a small file system lowers Limits.CheckpointBytes.
 	minCheckpointBytes = 1 << 20
 )
@@ -132,7 +133,7 @@ func (h *Host) dir(id ShardID) string {
 func (h *Host) stateDir(id ShardID) string { return filepath.Join(h.dir(id), "state") }
 
 func (h *Host) table(id ShardID) storage.Table {
-	return h.config.Folder.Table("shard").Sub(strconv.FormatUint(uint64(id), 10))
+	return h.config.Folder.Table(shardsTable).Sub(strconv.FormatUint(uint64(id), 10))
 }
 
 // Start recovers a shard from the data folder, or makes it, and runs it. Founders are its first

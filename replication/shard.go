@@ -88,7 +88,7 @@ func openShard(host *Host, id ShardID, founders []peer.Identity, newMachine func
 		checkpointNow: make(chan struct{}, 1),
 	}
 	s.backlog.synced.L = &s.backlog.mu
-	journalDir, stateDir := filepath.Join(host.dir(id), "journal"), host.stateDir(id)
+	journalDir, stateDir := host.journalDir(id), host.stateDir(id)
 	s.machine = newMachine(stateDir, s.machineTable())
 	if err := errors.Join(s.loadCheckpoint(), s.machine.Load()); err != nil {
 		return nil, err
@@ -133,21 +133,28 @@ func (s *Shard) makeFolders(journalDir, stateDir string) error {
 	return err
 }
 
-// alignJournal checks that the journal continues the checkpoint. Only a
-// checkpoint that was copied from another replica may leave it behind.
 func (s *Shard) alignJournal() error {
+	if outdated, err := s.checkJournal(); !outdated {
+		return err
+	}
+	return s.journal.Reset()
+}
+
+// checkJournal checks that the journal continues the checkpoint. Only a
+// checkpoint that was copied from another replica may leave it outdated.
+func (s *Shard) checkJournal() (outdated bool, _ error) {
 	at := s.checkpoint.Load()
 	first, last := s.journal.Bounds()
 	var shared raft.Log
 	switch {
 	case first == at.Index+1, last == 0 && at.Index == 0:
-		return nil
+		return false, nil
 	case s.journal.GetLog(at.Index, &shared) == nil && shared.Term == at.Term:
-		return nil
+		return false, nil
 	case at.Copied && first <= at.Index:
-		return s.journal.Reset()
+		return true, nil
 	}
-	return fmt.Errorf("%w: the journal in %s holds entries %d to %d, which do not continue the checkpoint at entry %d",
+	return false, fmt.Errorf("%w: the journal in %s holds entries %d to %d, which do not continue the checkpoint at entry %d",
 		storage.ErrCorrupt, s.host.dir(s.id), first, last, at.Index)
 }
 

@@ -77,8 +77,13 @@ func (osFS) Lock(name string) (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = osFile{file}.call("lock", func(fd int) error {
-		err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB)
+	return lockFile(file, unix.LOCK_EX)
+}
+
+// lockFile takes over the file, and closes it if it fails.
+func lockFile(file *os.File, how int) (io.Closer, error) {
+	err := osFile{file}.call("lock", func(fd int) error {
+		err := unix.Flock(fd, how|unix.LOCK_NB)
 		if errors.Is(err, unix.EWOULDBLOCK) {
 			return ErrInUse
 		}

@@ -19,7 +19,9 @@ const (
 )
 
 func openPebble(fsys FS, dir string, halt *halt, logger *slog.Logger) (*pebble.DB, error) {
+	_, readOnly := fsys.(readOnlyFS)
 	options := &pebble.Options{
+		ReadOnly:           readOnly,
 		FS:                 pebbleFS{fsys, halt},
 		FormatMajorVersion: pebbleFormat,
 		Logger:             pebbleLogger{logger, halt},

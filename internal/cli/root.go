@@ -1,4 +1,4 @@
-// Package cli holds the commands of the broker binary. All but serve and cluster recover are
+// Package cli holds the commands of the broker binary. All but serve, log and cluster recover are
 // ordinary Kafka clients. It is not offered to other programs.
 package cli
 
@@ -36,7 +36,7 @@ func newRootCommand() *cobra.Command {
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(newServeCommand())
-	root.AddCommand(newACLCommand())
+	root.AddCommand(newACLCommand(), newLogCommand())
 	root.AddCommand(newQuotaCommand())
 	root.AddCommand(newTopicCommand(), newGroupCommand(), newProduceCommand(), newConsumeCommand(), newClusterCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newHealthCommand(), newVersionCommand())

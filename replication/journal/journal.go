@@ -47,6 +47,8 @@ type Journal struct {
 	options Options
 	// fileBytes starts as Options.FileBytes.
 	fileBytes atomic.Int64
+	// tornFile is the one whose last write was not whole when the journal was opened.
+	tornFile string
 
 	writing sync.Mutex
 	buffer  []byte

@@ -23,10 +23,20 @@ func Open(options Options, checkpointIndex uint64) (*Journal, error) {
 	return j, nil
 }
 
-func (j *Journal) recover(checkpointIndex uint64) error {
+// Inspect is Open for reading only: it changes no file. torn names the file, if any, whose last write is not whole.
+func Inspect(options Options, checkpointIndex uint64) (_ *Journal, torn string, _ error) {
+	j := &Journal{options: options}
+	if _, err := j.load(checkpointIndex); err != nil {
+		return nil, "", errors.Join(err, j.Close())
+	}
+	return j, j.tornFile, nil
+}
+
+// load reads the files, and returns the place among them of the first that is needed.
+func (j *Journal) load(checkpointIndex uint64) (needed int, _ error) {
 	names, err := j.options.FS.List(j.options.Dir)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for _, name := range names {
 		path := filepath.Join(j.options.Dir, name)
@@ -35,14 +45,10 @@ func (j *Journal) recover(checkpointIndex uint64) error {
 			j.spares = append(j.spares, path)
 		case liveSuffix:
 			if err := j.openFile(path); err != nil {
-				return fmt.Errorf("journal file %s: %w", path, err)
+				return 0, fmt.Errorf("journal file %s: %w", path, err)
 			}
 		}
 	}
-	if len(j.files) == 0 {
-		return j.options.FS.SyncDir(j.options.Dir) // A spare must not get its live name back once it is reused.
-	}
-	needed := 0
 	for i, f := range j.files {
 		if f.firstIndex <= checkpointIndex {
 			needed = i
@@ -51,12 +57,23 @@ func (j *Journal) recover(checkpointIndex uint64) error {
 	for i, f := range j.files[needed:] {
 		if i > 0 {
 			if err := f.checkContinues(j.files[needed+i-1]); err != nil {
-				return err
+				return 0, err
 			}
 		}
 		if err := j.scan(f); err != nil {
-			return fmt.Errorf("journal file %s: %w", f.path, err)
+			return 0, fmt.Errorf("journal file %s: %w", f.path, err)
 		}
+	}
+	return needed, nil
+}
+
+func (j *Journal) recover(checkpointIndex uint64) error {
+	needed, err := j.load(checkpointIndex)
+	if err != nil {
+		return err
+	}
+	if len(j.files) == 0 {
+		return j.options.FS.SyncDir(j.options.Dir) // A spare must not get its live name back once it is reused.
 	}
 	// A killed process may have written what it never synced. From here on it counts as durable.
 	if err := errors.Join(j.files[len(j.files)-1].Sync(), j.options.FS.SyncDir(j.options.Dir)); err != nil {
@@ -133,6 +150,7 @@ func (j *Journal) scan(f *file) error {
 		position = max(f.end, position+storage.BlockSize)
 	}
 	if torn && f == j.files[len(j.files)-1] {
+		j.tornFile = f.path
 		j.options.Logger.Warn("cutting off the journal's torn last write", "file", f.path, "position", f.end)
 	}
 	return nil

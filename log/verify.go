@@ -1,0 +1,147 @@
+package log
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/sillage-io/sillage/protocol"
+)
+
+// Verify checks a log's segments against their checksums, and derives from the batches what no checksum
+// covers: offsets, leader epochs, indexes and aborts. epochAt says in which epoch an offset was written, if
+// that is known. Verify returns the number of records in the sound batches, and fails only when ctx ends.
+func Verify(ctx context.Context, segments []StoredSegment, epochAt func(offset int64) (int32, bool), report func(Damage)) (records int64, _ error) {
+	v := verifier{epochAt: epochAt, report: report, open: map[int64]int64{}, completeFrom: math.MaxInt64}
+	for _, s := range segments {
+		if err := v.verify(ctx, s); err != nil {
+			return v.records, err
+		}
+	}
+	return v.records, nil
+}
+
+type verifier struct {
+	epochAt func(int64) (int32, bool)
+	report  func(Damage)
+	records int64
+	// open holds, by producer, the first record seen of a transaction that has no marker yet.
+	open map[int64]int64
+	// completeFrom is the offset since which neither cleaning nor damage has taken a batch away.
+	completeFrom int64
+}
+
+// A seenMarker is a control batch, and what the batches before it imply for its entry among the aborts.
+type seenMarker struct {
+	producerID, offset int64
+	mayAbort, aborts   bool
+	// first is the transaction's first record that is still there, or -1. stable bounds Abort.StableOffset.
+	first, stable int64
+}
+
+func (v *verifier) verify(ctx context.Context, s StoredSegment) error {
+	if v.completeFrom = min(v.completeFrom, s.BaseOffset); s.Cleaned {
+		v.completeFrom = s.End
+	}
+	rebuilt, sound := newSegment(s.BaseOffset, 0), true
+	var index []IndexEntry
+	var markers []seenMarker
+	err := s.Walk(ctx, func(batch protocol.Batch, position int64) error {
+		if epoch, known := v.epochAt(batch.BaseOffset()); known && epoch != batch.LeaderEpoch() {
+			v.report(Damage{s.Path, position, batch.BaseOffset(), batch.LastOffset(), fmt.Sprintf("a batch has leader epoch %d, and was written in %d", batch.LeaderEpoch(), epoch)})
+		}
+		if rebuilt.add(batch, batch.BaseOffset()) {
+			index = append(index, rebuilt.lastEntry.exported())
+		}
+		if batch.IsControl() {
+			markers = append(markers, v.endTransaction(batch))
+			return nil
+		}
+		v.records += int64(batch.RecordCount())
+		if _, begun := v.open[batch.ProducerID()]; !begun && batch.IsTransactional() && batch.RecordCount() > 0 {
+			v.open[batch.ProducerID()] = batch.BaseOffset()
+		}
+		return nil
+	}, func(damage Damage) {
+		sound = false
+		v.report(damage)
+	})
+	if err != nil {
+		return err
+	}
+	storedIndex, aborts := s.Index(v.report), s.Aborts(v.report)
+	if !sound { // There is nothing to compare the other files with.
+		v.completeFrom = s.End
+		clear(v.open)
+		return nil
+	}
+	v.compareIndex(s, storedIndex, index)
+	if int64(len(aborts)) == s.AbortCount {
+		v.compareAborts(s, aborts, markers)
+	}
+	return nil
+}
+
+func (v *verifier) endTransaction(batch protocol.Batch) seenMarker {
+	marker, emptied := batch.Marker()
+	seen := seenMarker{producerID: batch.ProducerID(), offset: batch.BaseOffset(), first: -1, stable: batch.BaseOffset() + 1}
+	seen.mayAbort = emptied != nil || !marker.Commit
+	if first, begun := v.open[seen.producerID]; begun {
+		seen.first, seen.aborts = first, emptied == nil && !marker.Commit
+		delete(v.open, seen.producerID)
+	}
+	for _, first := range v.open {
+		seen.stable = min(seen.stable, first)
+	}
+	return seen
+}
+
+// compareIndex reports one stretch, from the first wrong entry to the last.
+func (v *verifier) compareIndex(s StoredSegment, stored, rebuilt []IndexEntry) {
+	if int64(len(rebuilt)) != s.Indexed {
+		v.report(s.whole(indexSuffix, 0, "the checkpoint counts %d entries, and the batches need %d", s.Indexed, len(rebuilt)))
+		return
+	}
+	var damage *Damage
+	for i, entry := range stored {
+		if entry == rebuilt[i] {
+			continue
+		}
+		if damage == nil {
+			damage = &Damage{Path: s.pathOf(indexSuffix), Position: int64(i) * indexEntryBytes, FirstOffset: rebuilt[i].Offset, Problem: "the index does not match the batches"}
+		}
+		if damage.LastOffset = s.End - 1; i+1 < len(rebuilt) {
+			damage.LastOffset = rebuilt[i+1].Offset - 1
+		}
+	}
+	if damage != nil {
+		v.report(*damage)
+	}
+}
+
+// compareAborts reports the first fault, after which the two lists cannot be told to match.
+func (v *verifier) compareAborts(s StoredSegment, aborts []Abort, markers []seenMarker) {
+	next := 0
+	for _, m := range markers {
+		listed, first := next < len(aborts) && aborts[next].MarkerOffset == m.offset, m.first
+		if first < 0 {
+			first = m.offset
+		}
+		if listed && !v.explains(aborts[next], m, first) || !listed && m.aborts {
+			v.report(Damage{s.pathOf(abortsSuffix), int64(next) * abortBytes, first, m.offset, "the list of aborted transactions does not match the batches"})
+			return
+		}
+		if listed {
+			next++
+		}
+	}
+	if next < len(aborts) {
+		v.report(s.whole(abortsSuffix, int64(next)*abortBytes, "an aborted transaction is listed that has no marker"))
+	}
+}
+
+func (v *verifier) explains(abort Abort, m seenMarker, first int64) bool {
+	beganOutOfSight := abort.FirstOffset >= 0 && abort.FirstOffset < min(first, v.completeFrom)
+	return m.mayAbort && abort.ProducerID == m.producerID && (abort.FirstOffset == m.first || beganOutOfSight) &&
+		abort.StableOffset >= 0 && abort.StableOffset <= m.stable
+}

@@ -1,0 +1,81 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/cockroachdb/pebble/v2"
+	"golang.org/x/sys/unix"
+)
+
+var errReadOnly = errors.New("the data folder is open for reading only")
+
+// OpenReadOnly opens the data folder of a stopped broker so that nothing in it can change. It needs no
+// permission to write. Until the folder is closed no broker can start on it, but others can read it too.
+func OpenReadOnly(path string) (*Folder, error) {
+	folder := &Folder{FS: readOnlyFS{}, Path: filepath.Clean(path), halt: newHalt()}
+	if err := folder.openReadOnly(); err != nil {
+		return nil, errors.Join(fmt.Errorf("data folder %s: %w", folder.Path, err), folder.Close())
+	}
+	return folder, nil
+}
+
+func (f *Folder) openReadOnly() (err error) {
+	if f.ID, f.lock, err = lockStopped(f.FS, f.Path); err != nil {
+		return err
+	}
+	f.DB, err = openPebble(f.FS, f.DatabasePath(), f.halt, slog.New(slog.DiscardHandler))
+	return err
+}
+
+// DatabasePath is the folder of Pebble's files.
+func (f *Folder) DatabasePath() string { return filepath.Join(f.Path, pebbleFolder) }
+
+// CheckDatabase reads every row, which tests the checksums of the files that hold them.
+func (f *Folder) CheckDatabase() error {
+	return f.halt.call(func() error {
+		err := f.DB.CheckLevels(nil)
+		if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+			return fmt.Errorf("%w: %s: %w", ErrCorrupt, info.Path, info.Details)
+		}
+		return err
+	})
+}
+
+// readOnlyFS is the machine's file system, less all that changes it.
+type readOnlyFS struct{ osFS }
+
+func (readOnlyFS) Open(name string, mode Mode) (File, error) {
+	if mode&Create != 0 {
+		return nil, errReadOnly
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return osFile{file}, nil
+}
+
+// Lock is shared with other readers. A copy of a folder may lack the file, and then nobody holds it.
+func (readOnlyFS) Lock(name string) (io.Closer, error) {
+	file, err := os.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return io.NopCloser(nil), nil
+	} else if err != nil {
+		return nil, err
+	}
+	return lockFile(file, unix.LOCK_SH)
+}
+
+func (readOnlyFS) MkdirAll(string) error       { return errReadOnly }
+func (readOnlyFS) Rename(string, string) error { return errReadOnly }
+func (readOnlyFS) Link(string, string) error   { return errReadOnly }
+func (readOnlyFS) Remove(string) error         { return errReadOnly }
+func (readOnlyFS) RemoveAll(string) error      { return errReadOnly }
+func (readOnlyFS) SyncDir(string) error        { return errReadOnly }
+func (readOnlyFS) SyncAll(string) error        { return errReadOnly }
