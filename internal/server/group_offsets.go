@@ -48,6 +48,9 @@ func (s *Server) commitAuthorized(from caller, req *kmsg.OffsetCommitRequest, co
 	}, func(t kmsg.OffsetCommitRequestTopic, errorCode int16) {
 		denied = append(denied, group.CommitResponse(&kmsg.OffsetCommitRequest{Topics: []kmsg.OffsetCommitRequestTopic{t}}, errorCode).Topics...)
 	})
+	if len(req.Topics) == 0 && len(denied) > 0 { // Even an empty commit would open a transaction.
+		return &kmsg.OffsetCommitResponse{Topics: denied}
+	}
 	resp, err := commit()
 	if err != nil {
 		resp = group.CommitResponse(req, protocol.ErrorCode(err))
