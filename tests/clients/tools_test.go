@@ -18,6 +18,7 @@ import (
 
 // toolClasses says what each script in Kafka's bin/ runs.
 var toolClasses = map[string]string{
+	"kafka-acls":                   "org.apache.kafka.tools.AclCommand",
 	"kafka-broker-api-versions":    "org.apache.kafka.tools.BrokerApiVersionsCommand",
 	"kafka-cluster":                "org.apache.kafka.tools.ClusterTool",
 	"kafka-configs":                "org.apache.kafka.tools.ConfigCommand",

@@ -14,6 +14,10 @@ import (
 // that is already running, as HOST:PORT.
 const BrokerVariable = "SILLAGE_TEST_BROKER"
 
+// KafkaVariable names the environment variable that makes tests which need a broker
+// with settings of their own start Apache Kafka for that.
+const KafkaVariable = "SILLAGE_TEST_KAFKA"
+
 // ClusterSizeVariable names the environment variable that makes the shared broker
 // a cluster of that many.
 const ClusterSizeVariable = "SILLAGE_TEST_CLUSTER_SIZE"

@@ -1,6 +1,6 @@
-// Command kafka starts Apache Kafka 4.4 on loopback, runs the wire and
-// command-line tests on it and stops it. It is a tool for this repository, not
-// offered to other programs.
+// Command kafka starts Apache Kafka 4.4 on loopback, runs the wire,
+// command-line and access tests on it and stops it. It is a tool for this repository,
+// not offered to other programs.
 //
 //	go run ./tests/kafka                  all the tests
 //	go run ./tests/kafka -v -run Fetch    arguments go to go test
@@ -52,8 +52,8 @@ func run(args []string) (err error) {
 		return nil
 	}
 
-	test := harness.Command(ctx, "go", append([]string{"test", "./tests/wire", "./tests/cli", "-count=1"}, args...)...)
-	test.Dir, test.Env = root, append(os.Environ(), target)
+	test := harness.Command(ctx, "go", append([]string{"test", "./tests/wire", "./tests/cli", "./tests/access", "-count=1"}, args...)...)
+	test.Dir, test.Env = root, append(os.Environ(), target, harness.KafkaVariable+"=1")
 	test.Stdout, test.Stderr = os.Stdout, os.Stderr
 	if err := test.Run(); err != nil {
 		return fmt.Errorf("the tests failed on Apache Kafka: %w", err)
