@@ -107,7 +107,10 @@ func TestShareFetchLimitsCoverAllPartitions(t *testing.T) {
 	ps := newNeighbours(t, 2)
 	s := newShareGroup(t).newSharer()
 	s.heartbeat(t, ps[0].topic)
-	s.awaitAssigned(t, ps[0], 0, 1)
+	eventually(t, "partitions assigned", len(describeTopic(t, ps[0].topic).Partitions), func() int {
+		s.heartbeat(t)
+		return len(s.assigned[ps[0].topicID])
+	})
 	s.p, s.conn = ps[0], dial(t, ps[0].leader)
 	ps[0].fill(t, 3)
 	ps[1].fill(t, 3)
