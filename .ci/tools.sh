@@ -11,3 +11,6 @@ else
   cache=${XDG_CACHE_HOME:-$HOME/.cache}/sillage
 fi
 golangci_lint_dir=$cache/golangci-lint-$golangci_lint_version
+
+as_root=(env)
+((EUID == 0)) || as_root=(sudo --preserve-env env "PATH=$PATH")

@@ -15,6 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/sillage-io/sillage/internal/auth/authtest"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -129,6 +130,45 @@ func TestKafkasThreeNodeExample(t *testing.T) {
 	}
 	exchange(t, up(t, withClient(services)), "localhost:29092", "kafka-3:19092")
 	host(t).expect(t, "broker topic create wide -r 3 -b localhost:49092", "wide")
+}
+
+func TestKafkasThreeNodeTLSExample(t *testing.T) {
+	authority := authtest.NewAuthority("example")
+	identity := authority.Issue("localhost")
+	services := map[string]service{}
+	for id := 1; id <= 3; id++ {
+		name, port := fmt.Sprint("kafka-", id), fmt.Sprint(id+1, "9093")
+		broker := kafkaExample(port+":9093", map[string]string{
+			"KAFKA_NODE_ID":                               fmt.Sprint(id),
+			"KAFKA_LISTENER_SECURITY_PROTOCOL_MAP":        "SSL:SSL,CONTROLLER:PLAINTEXT,SSL-INTERNAL:SSL",
+			"KAFKA_CONTROLLER_QUORUM_VOTERS":              "1@kafka-1:29092,2@kafka-2:29092,3@kafka-3:29092",
+			"KAFKA_LISTENERS":                             "SSL-INTERNAL://:19093,CONTROLLER://" + name + ":29092,SSL://:9093",
+			"KAFKA_ADVERTISED_LISTENERS":                  "SSL-INTERNAL://" + name + ":19093,SSL://localhost:" + port,
+			"KAFKA_INTER_BROKER_LISTENER_NAME":            "SSL-INTERNAL",
+			"KAFKA_SECURITY_PROTOCOL":                     "SSL",
+			"KAFKA_SSL_KEYSTORE_FILENAME":                 "keys.jks",
+			"KAFKA_SSL_KEYSTORE_CREDENTIALS":              "store-password",
+			"KAFKA_SSL_KEY_CREDENTIALS":                   "key-password",
+			"KAFKA_SSL_TRUSTSTORE_FILENAME":               "trust.jks",
+			"KAFKA_SSL_TRUSTSTORE_CREDENTIALS":            "store-password",
+			"KAFKA_SSL_CLIENT_AUTH":                       "required",
+			"KAFKA_SSL_ENDPOINT_IDENTIFICATION_ALGORITHM": "",
+		})
+		broker.files = map[string]string{
+			"/etc/kafka/secrets/keys.jks":       identity.JKS("for the store", "for the key"),
+			"/etc/kafka/secrets/trust.jks":      authority.JKS("for the store", ""),
+			"/etc/kafka/secrets/store-password": "for the store",
+			"/etc/kafka/secrets/key-password":   "\ufefffor the key\r\n",
+		}
+		services[name] = broker
+	}
+	for _, c := range up(t, services) {
+		c.awaitLog("Transitioning from RECOVERY to RUNNING")
+		c.awaitHealthy()
+	}
+	own := authtest.File(t, identity.PEM())
+	login := fmt.Sprintf(" -b localhost:29093 --tls-ca %s --tls-cert %s", authtest.File(t, authority.ChainPEM()), own)
+	host(t).expect(t, "echo hello | broker produce greetings"+login+" && broker consume greetings --until end"+login, "hello\n")
 }
 
 func TestMountedProperties(t *testing.T) {
