@@ -26,6 +26,23 @@ type consumption struct {
 	group       string
 	partition   *number
 	count       number
+	isolation   string
+}
+
+// The values of --isolation, as Kafka's clients spell them.
+const (
+	readCommitted   = "read_committed"
+	readUncommitted = "read_uncommitted"
+)
+
+// readableExtent ends where the isolation level does: at the last stable offset, or after the last record.
+func (o *consumption) readableExtent(ctx context.Context, c *client, topic string) (extent, error) {
+	listEnds := c.admin.ListCommittedOffsets
+	if o.isolation == readUncommitted {
+		listEnds = c.admin.ListEndOffsets
+	}
+	_, bounds, err := c.topicExtent(ctx, listEnds, topic, o.partition)
+	return bounds, err
 }
 
 func newConsumeCommand() *cobra.Command {
@@ -33,6 +50,8 @@ func newConsumeCommand() *cobra.Command {
 		from:  positionFlag{syntax: "start|end|OFFSET|TIME"},
 		until: positionFlag{syntax: "end|TIME"},
 		count: number{least: 1, most: math.MaxInt64},
+
+		isolation: readCommitted,
 	}
 	cmd := &cobra.Command{
 		Use:   "consume TOPIC",
@@ -74,6 +93,7 @@ With --group, it resumes where the group left off and commits what it has printe
 	cmd.Flags().StringVarP(&options.group, "group", "g", "", "consume as a member of `GROUP`")
 	options.partition = addPartitionFlag(cmd, "read only this partition")
 	cmd.Flags().VarP(&options.count, "count", "n", "stop after this many records")
+	cmd.Flags().Var(oneOf(&options.isolation, readCommitted, readUncommitted), "isolation", "read_uncommitted also prints the records of open and aborted transactions")
 	flags.completeNames(cmd, topicNames)
 	return cmd
 }
@@ -94,7 +114,7 @@ type consumer struct {
 }
 
 func (o *consumption) run(ctx context.Context, c *client, topic string) error {
-	_, bounds, err := c.topicExtent(ctx, c.admin.ListCommittedOffsets, topic, o.partition)
+	bounds, err := o.readableExtent(ctx, c, topic)
 	if err != nil {
 		return err
 	}
@@ -116,12 +136,14 @@ func (o *consumption) run(ctx context.Context, c *client, topic string) error {
 	defer abandon()
 	options := []kgo.Opt{
 		kgo.WithContext(lifetime),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		// A transaction's marker may be the last thing before the end.
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxWait(2 * idleInterval),
 		kgo.FetchMaxBytes(16 << 20),
 		kgo.ConsiderMissingTopicDeletedAfter(c.timeout),
+	}
+	if o.isolation == readCommitted {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}
 	if o.group == "" {
 		options = append(options, r.assignAll(starts))
@@ -183,7 +205,7 @@ func (r *consumer) fixEndsWhenDue(ctx context.Context) error {
 	if r.until.kind != atTime || r.cursors.bounded() || time.Now().Before(r.until.time) {
 		return nil
 	}
-	_, bounds, err := r.topicExtent(ctx, r.admin.ListCommittedOffsets, r.topicName, r.partition)
+	bounds, err := r.readableExtent(ctx, r.client, r.topicName)
 	if err == nil {
 		r.cursors.setEnds(bounds.end)
 	}

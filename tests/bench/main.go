@@ -28,7 +28,7 @@ type plan struct {
 	brokers    int
 	runs       int
 	bytes      int64         // of values, for each workload that runs flat out
-	duration   time.Duration // of each workload that runs at a fixed rate
+	duration   time.Duration // of each workload that runs for a fixed time
 	warmup     time.Duration
 	idle       time.Duration // over which idle CPU is averaged
 
@@ -69,7 +69,7 @@ func parseFlags() (p plan, err error) {
 	flag.IntVar(&p.brokers, "brokers", 1, "brokers of each kind: 1, or 3 for a cluster")
 	flag.DurationVar(&p.idle, "idle", 20*time.Second, "length of each idle workload in each run")
 	flag.IntVar(&p.runs, "runs", 5, "runs of each broker")
-	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of each latency workload in each run")
+	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of each latency and txn workload in each run")
 	flag.DurationVar(&p.warmup, "warmup", 10*time.Second, "repeat the workloads unmeasured for at least this long after each start")
 	flag.Parse()
 

@@ -23,6 +23,8 @@ var workloads = []workload{
 	{name: "throughput-100", partitions: 100, recordBytes: 1024, run: countingLeaderChanges(produceThenConsume)},
 	{name: "latency-3", partitions: 3, recordBytes: 1024, run: produceAtFixedRate},
 	{name: "latency-100", partitions: 100, recordBytes: 1024, run: produceAtFixedRate},
+	{name: "txn-1", partitions: 3, recordBytes: 1024, run: commitBackToBack(1)},
+	{name: "txn-32", partitions: 3, recordBytes: 1024, run: commitBackToBack(32)},
 	{name: "kill-10", partitions: 10, recordBytes: 100, run: failOver((*harness.Broker).Kill), ownCluster: true},
 	{name: "kill-10000", partitions: 10_000, recordBytes: 100, run: failOver((*harness.Broker).Kill), ownCluster: true},
 	{name: "cut-10", partitions: 10, recordBytes: 100, run: failOver((*harness.Broker).Pause), ownCluster: true},

@@ -10,15 +10,20 @@ import (
 
 const offsetsTopic = "__consumer_offsets"
 
-// offsetsPartition is where Kafka keeps a group: Java's hash of its name picks.
 func offsetsPartition(t *testing.T, g group) partition {
 	t.Helper()
+	return keyPartition(t, offsetsTopic, g.name)
+}
+
+// keyPartition is where Kafka keeps a key in an internal topic: Java's hash of it picks.
+func keyPartition(t *testing.T, topic, key string) partition {
+	t.Helper()
 	var hash int32
-	for _, unit := range utf16.Encode([]rune(g.name)) {
+	for _, unit := range utf16.Encode([]rune(key)) {
 		hash = 31*hash + int32(unit)
 	}
-	count := len(describeTopic(t, offsetsTopic).Partitions)
-	return awaitTopic(t, offsetsTopic, count)[int(max(hash, -hash, 0))%count]
+	count := len(describeTopic(t, topic).Partitions)
+	return awaitTopic(t, topic, count)[int(max(hash, -hash, 0))%count]
 }
 
 func TestFindCoordinatorNamesTheLeaderOfTheGroupsPartition(t *testing.T) {

@@ -31,6 +31,10 @@ func TestBrokerSettings(t *testing.T) {
 		"offset.metadata.max.bytes":                 "10",
 		"producer.id.expiration.ms":                 "500",
 		"producer.id.expiration.check.interval.ms":  "100",
+
+		"transaction.max.timeout.ms":                                 show(foreverMs),
+		"transactional.id.expiration.ms":                             "300",
+		"transaction.remove.expired.transaction.cleanup.interval.ms": "100",
 	})
 	eachCase(t, map[string]func(*testing.T){
 		"auto-creation off":        testAutoCreationOff,
@@ -45,6 +49,7 @@ func TestBrokerSettings(t *testing.T) {
 		"consumer groups":          testConsumerGroupSizeAndAssignors,
 		"offset metadata":          testOffsetMetadataSize,
 		"producer expiry":          testProducerExpiry,
+		"transactions":             testTransactionSettings,
 	}, func(t *testing.T, test func(*testing.T)) { test(t) })
 }
 
