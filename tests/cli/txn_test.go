@@ -50,8 +50,8 @@ func TestTxnListDescribeAndAbort(t *testing.T) {
 	c.equal(fmt.Sprintf("%v %v %v", described.State, described.OpenFor != nil, described.Partitions), "Ongoing true [{1 1 }]")
 	c.contains(c.run("txn", "describe", id), "FIRST OFFSET", topic)
 
-	c.fails("belongs to \""+id+"\"", "txn", "abort", "--topic", topic, "-p", "1", "--offset", "1")
-	c.fails("no open transaction begins at offset 2", "txn", "abort", "--topic", topic, "-p", "1", "--offset", "2")
+	c.fails("belongs to \""+id+"\"", "txn", "abort", "--topic", topic, "--partition", "1", "--offset", "1")
+	c.fails("no open transaction begins at offset 2", "txn", "abort", "--topic", topic, "--partition", "1", "--offset", "2")
 	c.contains(c.run("txn", "abort", id), "Fenced the producer of "+id)
 	c.consumes("a b", topic, "--until", "end")
 	c.equal(errors.Is(producer.EndTransaction(t.Context(), kgo.TryCommit), kerr.ProducerFenced), true)
@@ -69,7 +69,7 @@ func TestTxnAbortEndsAHangingTransaction(t *testing.T) {
 	_, err := kadm.NewClient(c.kafka()).DeleteTopic(t.Context(), "__transaction_state")
 	c.check(err)
 	c.feed("", "txn", "list", "--topic", topic).exits(0, "is hanging")
-	c.contains(c.run("txn", "abort", "--topic", topic, "-p", "1", "--offset", "0"), "Aborted")
+	c.contains(c.run("txn", "abort", "--topic", topic, "--partition", "1", "--offset", "0"), "Aborted")
 	c.consumes("b", topic, "--until", "end")
 	c.equal(c.run("txn", "list", "--topic", topic, "--format", "json"), "[]\n")
 }
@@ -78,7 +78,7 @@ func TestTxnUsage(t *testing.T) {
 	c := newCLI(t)
 	c.feed("", "txn", "abort").exits(2, "missing ID")
 	c.feed("", "txn", "abort", "id", "--topic", "t").exits(2, "not both")
-	c.feed("", "txn", "abort", "--topic", "t", "-p", "0").exits(2, "go together")
+	c.feed("", "txn", "abort", "--topic", "t", "--partition", "0").exits(2, "go together")
 	c.feed("", "txn", "describe", "").exits(2, "ID is empty")
 	c.feed("", "consume", "t", "--isolation", "dirty").exits(2, "read_committed")
 }

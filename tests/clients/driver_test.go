@@ -18,7 +18,11 @@ package clients
 //	groupOffsets   group, topic                 committed
 //	deleteGroup    group
 //	produce        topic, codec, records        acks, in the order of the records
+//	transact       topic, partitions, group, commits
 //	consume        topics, group                a line for each new "assigned" and each "record"
+//
+// For each of commits, transact runs a transaction that commits or aborts. It writes its number,
+// from 0, to each partition, and as the group's offset in partition 0.
 //
 // A consumer reads until the driver's input ends, and then closes as an
 // application would. Drivers keep their library's default settings, but turn on
@@ -50,6 +54,7 @@ type request struct {
 	Configs    map[string]string `json:"configs,omitempty"`
 	Codec      string            `json:"codec,omitempty"`
 	Records    []record          `json:"records,omitempty"`
+	Commits    []bool            `json:"commits,omitempty"`
 }
 
 type reply struct {

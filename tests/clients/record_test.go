@@ -116,6 +116,12 @@ func (w *witness) read(topic string) []*kgo.Record {
 	for _, end := range w.endOffsets(topic) {
 		total += int(end)
 	}
+	return w.readCount(topic, total)
+}
+
+// readCount returns a topic's first records, aborted ones included, once it has that many.
+func (w *witness) readCount(topic string, total int) []*kgo.Record {
+	w.t.Helper()
 	consumer, err := kgo.NewClient(kgo.SeedBrokers(w.addr), kgo.ConsumeTopics(topic), kgo.FetchMaxWait(100*time.Millisecond))
 	check(w.t, err)
 	defer consumer.Close()

@@ -126,16 +126,20 @@ func (c *cluster) redial(broker *harness.Broker) {
 	c.nodes[broker.ID], c.absent[broker.ID] = &node{broker, direct}, true
 }
 
-// client retries sooner than franz-go does by default, which keeps the tests short.
-func (c *cluster) client(more ...kgo.Opt) *kgo.Client {
+// clientOptions retry sooner than franz-go does by default, which keeps the tests short.
+func (c *cluster) clientOptions() []kgo.Opt {
 	var seeds []string
 	for _, id := range c.ids() {
 		seeds = append(seeds, c.node(id).Addr)
 	}
-	client, err := kgo.NewClient(append([]kgo.Opt{
+	return []kgo.Opt{
 		kgo.SeedBrokers(seeds...), kgo.MetadataMinAge(100 * time.Millisecond), kgo.MetadataMaxAge(5 * time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 200 * time.Millisecond }), kgo.FetchMaxWait(500 * time.Millisecond),
-	}, more...)...)
+	}
+}
+
+func (c *cluster) client(more ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(c.clientOptions(), more...)...)
 	must(c.t, err)
 	c.t.Cleanup(client.Close)
 	return client

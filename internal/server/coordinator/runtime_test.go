@@ -385,3 +385,24 @@ func TestIdlePartitionSleeps(t *testing.T) {
 		}).expect("slept")
 	})
 }
+
+func TestATransactionsRecordsGetTheirOwnBatchInTheSameAppend(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.write("a")
+		w.write("b")
+		inTransaction := w.request(func(ctx context.Context, p *Partition[*diary]) (string, error) {
+			return "done", p.DoInTransaction(ctx, &Transaction{ProducerID: 7}, func(d *diary, _ time.Time) { d.write("c", "d") })
+		})
+		w.write("e")
+		w.outcomes <- nil
+		inTransaction.expect("waiting")
+		w.outcomes <- nil
+		inTransaction.expect("done")
+		w.expectBatchSizes(1, 1, 2, 1)
+		for i, batch := range w.batches {
+			if batch.IsTransactional() != (i == 2) || !batch.ChecksumOK() {
+				t.Errorf("batch %d is %x", i, batch)
+			}
+		}
+	})
+}

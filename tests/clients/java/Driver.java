@@ -25,6 +25,7 @@ import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -49,7 +50,8 @@ public final class Driver {
             int partitions,
             Map<String, String> configs,
             String codec,
-            List<Message> records) {}
+            List<Message> records,
+            List<Boolean> commits) {}
 
     private static final ObjectMapper JSON = new ObjectMapper();
     private static final BufferedReader IN =
@@ -78,6 +80,7 @@ public final class Driver {
             switch (request.op()) {
                 case "consume" -> driver.consume(request);
                 case "produce" -> emit(driver.produce(request));
+                case "transact" -> emit(driver.transact(request));
                 default -> emit(driver.administer(request));
             }
         }
@@ -153,6 +156,30 @@ public final class Driver {
             acks.add(Map.of("partition", send.get().partition(), "offset", send.get().offset()));
         }
         return Map.of("acks", acks);
+    }
+
+    private Map<String, ?> transact(Request request) {
+        Map<String, Object> producing = Map.of("bootstrap.servers", bootstrap, "transactional.id", request.group());
+        Map<String, Object> consuming = Map.of("bootstrap.servers", bootstrap, "group.id", request.group());
+        try (var producer = new KafkaProducer<>(producing, new StringSerializer(), new StringSerializer());
+                var consumer = new KafkaConsumer<>(consuming, new StringDeserializer(), new StringDeserializer())) {
+            producer.initTransactions();
+            for (int number = 0; number < request.commits().size(); number++) {
+                producer.beginTransaction();
+                for (int partition = 0; partition < request.partitions(); partition++) {
+                    producer.send(new ProducerRecord<>(request.topic(), partition, null, String.valueOf(number)));
+                }
+                producer.flush();
+                var offsets = Map.of(new TopicPartition(request.topic(), 0), new OffsetAndMetadata(number));
+                producer.sendOffsetsToTransaction(offsets, consumer.groupMetadata());
+                if (request.commits().get(number)) {
+                    producer.commitTransaction();
+                } else {
+                    producer.abortTransaction();
+                }
+            }
+        }
+        return Map.of();
     }
 
     private void consume(Request request) throws IOException {

@@ -8,7 +8,7 @@ const { CompressionTypes, ConfigResourceTypes, Kafka, Partitioners, logLevel } =
  * @typedef {{key: string, value: string}} Header
  * @typedef {{timestamp: number, key: ?string, value: ?string, headers: Header[]}} Message
  * @typedef {{op: string, topic: string, topics: string[], group: string, partitions: number,
- *   configs: Record<string, string>, codec: 'none' | 'gzip', records: Message[]}} Request
+ *   configs: Record<string, string>, codec: 'none' | 'gzip', records: Message[], commits: boolean[]}} Request
  */
 
 const kafka = new Kafka({
@@ -103,7 +103,23 @@ async function produce({ topic, codec, records }) {
   return { acks: chosen.map(partition => ({ partition, offset: next[partition]++ })) }
 }
 
+/** @param {Request} request */
+async function transact({ topic, partitions, group, commits }) {
+  const producer = kafka.producer({ transactionalId: group, createPartitioner: Partitioners.DefaultPartitioner })
+  await producer.connect()
+  for (const [number, commit] of commits.entries()) {
+    const transaction = await producer.transaction()
+    const value = String(number)
+    await transaction.send({ topic, messages: Array.from({ length: partitions }, (_, partition) => ({ partition, value })) })
+    await transaction.sendOffsets({ consumerGroupId: group, topics: [{ topic, partitions: [{ partition: 0, offset: value }] }] })
+    await (commit ? transaction.commit() : transaction.abort())
+  }
+  await producer.disconnect()
+  return {}
+}
+
 /**
+ * KafkaJS reads only committed records unless told otherwise.
  * @param {Request} request
  * @returns {Promise<import('kafkajs').Consumer>} the running consumer
  */
@@ -139,7 +155,7 @@ async function main() {
     if (request.op === 'consume') {
       consumer = await consume(request)
     } else {
-      emit(await (request.op === 'produce' ? produce(request) : administer(request)))
+      emit(await ({ produce, transact }[request.op] ?? administer)(request))
     }
   }
   await consumer?.disconnect()

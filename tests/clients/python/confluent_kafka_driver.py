@@ -5,7 +5,15 @@ from concurrent.futures import Future
 from functools import cache, partial
 from typing import Any
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaError, KafkaException, Message, Producer
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -95,6 +103,24 @@ def produce(request: Json) -> Json:
     return {"acks": acks}
 
 
+def transact(request: Json) -> None:
+    topic, group = request["topic"], request["group"]
+    producer = Producer({**SETTINGS, "transactional.id": group})
+    consumer = Consumer({**SETTINGS, "group.id": group})
+    producer.init_transactions()
+    for number, commit in enumerate(request["commits"]):
+        producer.begin_transaction()
+        for partition in range(request["partitions"]):
+            producer.produce(topic, str(number).encode(), partition=partition)
+        producer.flush()
+        producer.send_offsets_to_transaction([TopicPartition(topic, 0, number)], consumer.consumer_group_metadata())
+        if commit:
+            producer.commit_transaction()
+        else:
+            producer.abort_transaction()
+    consumer.close()
+
+
 def consume(request: Json) -> None:
     configs = request.get("configs", {})
     consumer = Consumer({**SETTINGS, "group.id": request["group"], "auto.offset.reset": "earliest", **configs})
@@ -135,6 +161,7 @@ driver.serve(
         "groupOffsets": group_offsets,
         "deleteGroup": lambda request: result(admin().delete_consumer_groups([request["group"]])),
         "produce": produce,
+        "transact": transact,
         "consume": consume,
     }
 )

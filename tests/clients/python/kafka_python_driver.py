@@ -7,6 +7,7 @@ from functools import cache
 
 from kafka import ConsumerRebalanceListener, KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.structs import OffsetAndMetadata
 
 import driver
 from driver import Json
@@ -83,6 +84,22 @@ def produce(request: Json) -> Json:
     return {"acks": [{"partition": ack.partition, "offset": ack.offset} for ack in acks]}
 
 
+def transact(request: Json) -> None:
+    topic, group = request["topic"], request["group"]
+    producer = KafkaProducer(**SETTINGS, transactional_id=group)
+    producer.init_transactions()
+    for number, commit in enumerate(request["commits"]):
+        producer.begin_transaction()
+        for partition in range(request["partitions"]):
+            producer.send(topic, str(number).encode(), partition=partition).get()
+        producer.send_offsets_to_transaction({TopicPartition(topic, 0): OffsetAndMetadata(number, "", -1)}, group)
+        if commit:
+            producer.commit_transaction()
+        else:
+            producer.abort_transaction()
+    producer.close()
+
+
 class AssignmentReporter(ConsumerRebalanceListener):
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         driver.emit_assigned([])
@@ -92,7 +109,8 @@ class AssignmentReporter(ConsumerRebalanceListener):
 
 
 def consume(request: Json) -> None:
-    consumer = KafkaConsumer(**SETTINGS, group_id=request["group"], auto_offset_reset="earliest")
+    configs = {name.replace(".", "_"): value for name, value in request.get("configs", {}).items()}
+    consumer = KafkaConsumer(**SETTINGS, **configs, group_id=request["group"], auto_offset_reset="earliest")
     consumer.subscribe(request["topics"], listener=AssignmentReporter())
     watcher = driver.watch_input()
     while watcher.is_alive():
@@ -124,6 +142,7 @@ driver.serve(
         "groupOffsets": group_offsets,
         "deleteGroup": delete_group,
         "produce": produce,
+        "transact": transact,
         "consume": consume,
     }
 )

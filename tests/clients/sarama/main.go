@@ -22,6 +22,7 @@ type request struct {
 	Configs    map[string]*string
 	Codec      sarama.CompressionCodec
 	Records    []record
+	Commits    []bool
 }
 
 type record struct {
@@ -53,6 +54,8 @@ func main() {
 		switch req.Op {
 		case "produce":
 			operation = produce
+		case "transact":
+			operation = transact
 		case "consume":
 			operation = consume
 		}

@@ -11,13 +11,18 @@ import (
 	"github.com/IBM/sarama"
 )
 
-func produce(brokers []string, req request) (reply, error) {
+func idempotentConfig() *sarama.Config {
 	config := sarama.NewConfig()
-	config.Producer.Compression = req.Codec
 	config.Producer.Return.Successes = true
 	config.Producer.Idempotent = true
 	config.Producer.RequiredAcks = sarama.WaitForAll // Idempotence demands this and the next.
 	config.Net.MaxOpenRequests = 1
+	return config
+}
+
+func produce(brokers []string, req request) (reply, error) {
+	config := idempotentConfig()
+	config.Producer.Compression = req.Codec
 	producer, err := sarama.NewSyncProducer(brokers, config)
 	if err != nil {
 		return nil, err
@@ -47,6 +52,9 @@ func produce(brokers []string, req request) (reply, error) {
 func consume(brokers []string, req request) (reply, error) {
 	config := sarama.NewConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if level := req.Configs["isolation.level"]; level != nil && *level == "read_committed" {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
 	group, err := sarama.NewConsumerGroup(brokers, req.Group, config)
 	if err != nil {
 		return nil, err
