@@ -20,7 +20,7 @@ func (p partition) describeProducers(t *testing.T) kmsg.DescribeProducersRespons
 
 func TestDescribeProducersFollowsATransaction(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, p := newTransactor(t, protocol), newPartition(t)
+		x, p := newTxnProducer(t, protocol), newPartition(t)
 		equal(t, "at first", len(p.describeProducers(t).ActiveProducers), 0)
 		p.append(t, values("plain"))
 		x.write(t, p, "a", "b")
@@ -45,7 +45,7 @@ func TestDescribeProducersRefusesWhatIsNotThere(t *testing.T) {
 
 func TestDescribeTransactionsFollowsATransaction(t *testing.T) {
 	t.Parallel()
-	x, p := newTransactor(t, classicTxn), newPartition(t)
+	x, p := newTxnProducer(t, classicTxn), newPartition(t)
 	want := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: x.name, State: "Empty", TimeoutMillis: foreverMs, StartTimestamp: -1, ProducerID: x.id}
 	equal(t, "at first", x.describe(t), want)
 	before := time.Now().UnixMilli()
@@ -64,7 +64,7 @@ func TestDescribeTransactionsFollowsATransaction(t *testing.T) {
 
 func TestListTransactionsFilters(t *testing.T) {
 	eachVersion(t, kmsg.ListTransactions, func(t *testing.T, version int16) {
-		open, empty := newTransactor(t, version2Txn), newTransactor(t, version2Txn)
+		open, empty := newTxnProducer(t, version2Txn), newTxnProducer(t, version2Txn)
 		open.write(t, newPartition(t), "a")
 		var last *kmsg.ListTransactionsResponse
 		list := func(edit func(*kmsg.ListTransactionsRequest)) (states []string) {
@@ -106,7 +106,7 @@ func TestListTransactionsFilters(t *testing.T) {
 
 func TestWriteTxnMarkersAbortsInOnePartition(t *testing.T) {
 	eachVersion(t, kmsg.WriteTxnMarkers, func(t *testing.T, version int16) {
-		x, ps := newTransactor(t, classicTxn).successor(t, foreverMs), newTopic(t, 2)
+		x, ps := newTxnProducer(t, classicTxn).successor(t, foreverMs), newTopic(t, 2)
 		x.write(t, ps[0], "kept")
 		x.finish(t, toCommit)
 		for _, p := range ps {

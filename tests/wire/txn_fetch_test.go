@@ -11,7 +11,7 @@ type aborted = kmsg.FetchResponseTopicPartitionAbortedTransaction
 
 func TestReadCommittedStopsAtTheFirstOpenTransaction(t *testing.T) {
 	eachVersion(t, kmsg.Fetch, func(t *testing.T, version int16) {
-		first, second, p := newTransactor(t, classicTxn), newTransactor(t, version2Txn), newPartition(t)
+		first, second, p := newTxnProducer(t, classicTxn), newTxnProducer(t, version2Txn), newPartition(t)
 		want := func(offset, stable, end int64, story ...string) {
 			t.Helper()
 			result := p.fetchWith(t, committedOnly(fetchRequest(version, p.at(offset))))
@@ -39,7 +39,7 @@ func TestReadCommittedStopsAtTheFirstOpenTransaction(t *testing.T) {
 
 func TestAFetchListsTheAbortsThatOverlapIt(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, p := newTransactor(t, protocol), newPartition(t)
+		x, p := newTxnProducer(t, protocol), newPartition(t)
 		for _, outcome := range []bool{toAbort, toCommit, toAbort} {
 			x.write(t, p, "a")
 			x.write(t, p, "b")
@@ -54,7 +54,7 @@ func TestAFetchListsTheAbortsThatOverlapIt(t *testing.T) {
 
 func TestAnAbortIsListedForRecordsInEarlierSegments(t *testing.T) {
 	t.Parallel()
-	x, p := newTransactor(t, version2Txn), newPartition(t, "segment.bytes=1048576")
+	x, p := newTxnProducer(t, version2Txn), newPartition(t, "segment.bytes=1048576")
 	for range 3 {
 		x.write(t, p, strings.Repeat("x", 600_000))
 	}
@@ -66,7 +66,7 @@ func TestAnAbortIsListedForRecordsInEarlierSegments(t *testing.T) {
 
 func TestAParkedReadCommittedFetchWakesAtTheMarker(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, p := newTransactor(t, protocol), newPartition(t)
+		x, p := newTxnProducer(t, protocol), newPartition(t)
 		x.write(t, p, "a")
 		c := dial(t, p.leader)
 		parked := send[*kmsg.FetchResponse](t, c, committedOnly(longPoll(newest(kmsg.Fetch), p.at(0))))
@@ -79,7 +79,7 @@ func TestAParkedReadCommittedFetchWakesAtTheMarker(t *testing.T) {
 
 func TestASessionHearsWhenATransactionEnds(t *testing.T) {
 	t.Parallel()
-	x, p := newTransactor(t, version2Txn), newPartition(t)
+	x, p := newTxnProducer(t, version2Txn), newPartition(t)
 	s := openSession(t, newest(kmsg.Fetch), p)
 	x.write(t, p, "a")
 	open := only(t, fetchedIn(t, s.send(t, committedOnly(s.next()))))
@@ -93,7 +93,7 @@ func TestASessionHearsWhenATransactionEnds(t *testing.T) {
 
 func TestListOffsetsUnderReadCommittedSeesOnlyStableRecords(t *testing.T) {
 	eachVersionFrom(t, kmsg.ListOffsets, 2, func(t *testing.T, version int16) {
-		x, p := newTransactor(t, version2Txn), newPartition(t)
+		x, p := newTxnProducer(t, version2Txn), newPartition(t)
 		stableOffset := func(timestamp int64) int64 {
 			request := p.listRequest(version, timestamp)
 			request.IsolationLevel = readCommitted

@@ -9,7 +9,7 @@ import (
 
 func TestFindCoordinatorNamesTheLeaderOfTheTransactionalIDsPartition(t *testing.T) {
 	eachVersionFrom(t, kmsg.FindCoordinator, 1, func(t *testing.T, version int16) {
-		x := findTransactor(t, classicTxn, uniqueName(t))
+		x := findTxnProducer(t, classicTxn, uniqueName(t))
 		found := only(t, findCoordinators(t, version, transactionKey, x.name))
 		mustSucceed(t, "find the coordinator", found.ErrorCode)
 		equal(t, "address", hostPort(found.Host, found.Port), keyPartition(t, transactionTopic, x.name).leader)
@@ -18,7 +18,7 @@ func TestFindCoordinatorNamesTheLeaderOfTheTransactionalIDsPartition(t *testing.
 
 func TestTransactionsAreRecordsInAnInternalTopic(t *testing.T) {
 	t.Parallel()
-	x, p := newTransactor(t, version2Txn), newPartition(t)
+	x, p := newTxnProducer(t, version2Txn), newPartition(t)
 	x.write(t, p, "a")
 	x.finish(t, toCommit)
 	equal(t, "internal", describeTopic(t, transactionTopic).IsInternal, true)
@@ -38,7 +38,7 @@ func TestTransactionsAreRecordsInAnInternalTopic(t *testing.T) {
 
 func TestInitProducerIDRaisesTheEpochOfATransactionalID(t *testing.T) {
 	eachVersion(t, kmsg.InitProducerID, func(t *testing.T, version int16) {
-		x := findTransactor(t, classicTxn, uniqueName(t)+"é😀")
+		x := findTxnProducer(t, classicTxn, uniqueName(t)+"é😀")
 		first, second := x.initWith(t, initRequest(version)), x.initWith(t, initRequest(version))
 		equal(t, "epochs", []int16{first.ErrorCode, first.ProducerEpoch, second.ErrorCode, second.ProducerEpoch}, []int16{0, 0, 0, 1})
 		equal(t, "producer id", second.ProducerID, first.ProducerID)
@@ -54,7 +54,7 @@ func TestInitProducerIDRaisesTheEpochOfATransactionalID(t *testing.T) {
 
 func TestAProducerRaisesItsOwnEpochUnlessAnotherHasTakenOver(t *testing.T) {
 	eachVersionFrom(t, kmsg.InitProducerID, 3, func(t *testing.T, version int16) {
-		x, fenced := newTransactor(t, classicTxn), since(version, 4, kerr.ProducerFenced, kerr.InvalidProducerEpoch)
+		x, fenced := newTxnProducer(t, classicTxn), since(version, 4, kerr.ProducerFenced, kerr.InvalidProducerEpoch)
 		for _, attempt := range []string{"the request", "its retry"} {
 			response := x.resume(t, version)
 			equal(t, attempt, []any{response.ErrorCode, response.ProducerID, response.ProducerEpoch}, []any{int16(0), x.id, int16(1)})
@@ -68,7 +68,7 @@ func TestAProducerRaisesItsOwnEpochUnlessAnotherHasTakenOver(t *testing.T) {
 
 func TestANewProducerAbortsAndFencesTheOld(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		old, ps, g := newTransactor(t, protocol), newTopic(t, 2), newGroup(t)
+		old, ps, g := newTxnProducer(t, protocol), newTopic(t, 2), newGroup(t)
 		old.write(t, ps[0], "old")
 		current := old.successor(t, foreverMs)
 		equal(t, "epoch", current.epoch, old.epoch+2)
@@ -91,8 +91,8 @@ func TestANewProducerAbortsAndFencesTheOld(t *testing.T) {
 
 func TestRequestsOfAnUnknownProducer(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		known, p, g := newTransactor(t, protocol), newPartition(t), newGroup(t)
-		for _, x := range []*transactor{known.as(newProducerID(t), 0), findTransactor(t, protocol, uniqueName(t)).as(known.id, 0)} {
+		known, p, g := newTxnProducer(t, protocol), newPartition(t), newGroup(t)
+		for _, x := range []*txnProducer{known.as(newProducerID(t), 0), findTxnProducer(t, protocol, uniqueName(t)).as(known.id, 0)} {
 			equal(t, "add a partition", x.addAt(t, 3, false, p)[0], kerr.InvalidProducerIDMapping.Message)
 			wantCode(t, "add offsets", x.addOffsets(t, 4, g), kerr.InvalidProducerIDMapping)
 			wantRefused(t, x.produceAt(t, protocol.produce, p, values("x")), kerr.InvalidProducerIDMapping)
@@ -108,7 +108,7 @@ func TestRequestsOfAnUnknownProducer(t *testing.T) {
 
 // testTransactionSettings needs a broker on which transactional ids expire soon.
 func testTransactionSettings(t *testing.T) {
-	open, p := findTransactor(t, classicTxn, uniqueName(t)), newPartition(t)
+	open, p := findTxnProducer(t, classicTxn, uniqueName(t)), newPartition(t)
 	request := initRequest(5)
 	request.TransactionTimeoutMillis = foreverMs + 1
 	wantCode(t, "a timeout above the limit", open.initWith(t, request).ErrorCode, kerr.InvalidTransactionTimeout)
@@ -116,7 +116,7 @@ func testTransactionSettings(t *testing.T) {
 		open = open.successor(t, foreverMs)
 		return open.addAt(t, 3, false, p)[0]
 	})
-	idle := newTransactor(t, classicTxn)
+	idle := newTxnProducer(t, classicTxn)
 	eventually(t, "the idle id", kerr.TransactionalIDNotFound.Code, func() int16 { return idle.describe(t).ErrorCode })
 	equal(t, "the id with a transaction", open.describe(t).State, "Ongoing")
 	equal(t, "adding with the expired id", idle.addAt(t, 3, false, p)[0], kerr.InvalidProducerIDMapping.Message)

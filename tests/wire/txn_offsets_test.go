@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (x *transactor) offsetRequest(version int16, g group, p partition, offset int64) *kmsg.TxnOffsetCommitRequest {
+func (x *txnProducer) offsetRequest(version int16, g group, p partition, offset int64) *kmsg.TxnOffsetCommitRequest {
 	return &kmsg.TxnOffsetCommitRequest{
 		Version: version, TransactionalID: x.name, ProducerID: x.id, ProducerEpoch: x.epoch, Group: g.name, Generation: -1,
 		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: p.topic, TopicID: p.topicID, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{
@@ -17,14 +17,14 @@ func (x *transactor) offsetRequest(version int16, g group, p partition, offset i
 	}
 }
 
-func (x *transactor) commitOffsetWith(t *testing.T, g group, request *kmsg.TxnOffsetCommitRequest) int16 {
+func (x *txnProducer) commitOffsetWith(t *testing.T, g group, request *kmsg.TxnOffsetCommitRequest) int16 {
 	t.Helper()
 	return untilSettled(t, func() int16 {
 		return only(t, only(t, call[*kmsg.TxnOffsetCommitResponse](t, g.coordinator, request).Topics).Partitions).ErrorCode
 	})
 }
 
-func (x *transactor) commitOffset(t *testing.T, g group, p partition, offset int64) {
+func (x *txnProducer) commitOffset(t *testing.T, g group, p partition, offset int64) {
 	t.Helper()
 	if x.txnProtocol == classicTxn {
 		mustSucceed(t, "add offsets", x.addOffsets(t, 4, g))
@@ -43,7 +43,7 @@ func (g group) wantStable(t *testing.T, p partition, offset int64) {
 
 func TestOffsetsInATransactionCountOnceItCommits(t *testing.T) {
 	eachVersion(t, kmsg.TxnOffsetCommit, func(t *testing.T, version int16) {
-		x, g, ps := newTransactor(t, since(version, 5, version2Txn, classicTxn)), newGroup(t), newTopic(t, 2)
+		x, g, ps := newTxnProducer(t, since(version, 5, version2Txn, classicTxn)), newGroup(t), newTopic(t, 2)
 		g.commit(t, ps[0], 1)
 		g.commit(t, ps[1], 1)
 		request := x.offsetRequest(version, g, ps[0], 7)
@@ -67,7 +67,7 @@ func TestOffsetsInATransactionCountOnceItCommits(t *testing.T) {
 
 func TestAnAbortDropsItsOffsets(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, g, p := newTransactor(t, protocol), newGroup(t), newPartition(t)
+		x, g, p := newTxnProducer(t, protocol), newGroup(t), newPartition(t)
 		x.commitOffset(t, g, p, 1)
 		x.decide(t, toAbort)
 		g.wantStable(t, p, -1)
@@ -81,7 +81,7 @@ func TestAnAbortDropsItsOffsets(t *testing.T) {
 
 func TestTheLaterOffsetWinsWhicheverCommitsFirst(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, other, g, p := newTransactor(t, protocol), newTransactor(t, protocol), newGroup(t), newPartition(t)
+		x, other, g, p := newTxnProducer(t, protocol), newTxnProducer(t, protocol), newGroup(t), newPartition(t)
 		x.commitOffset(t, g, p, 1)
 		g.commit(t, p, 2)
 		x.finish(t, toCommit)
@@ -98,7 +98,7 @@ func TestTheLaterOffsetWinsWhicheverCommitsFirst(t *testing.T) {
 
 func TestDeletingAnOffsetDeletesWhatATransactionHasPending(t *testing.T) {
 	t.Parallel()
-	x, g, p := newTransactor(t, version2Txn), newGroup(t), newPartition(t)
+	x, g, p := newTxnProducer(t, version2Txn), newGroup(t), newPartition(t)
 	x.commitOffset(t, g, p, 1)
 	mustSucceed(t, "delete the offset", g.deleteOffset(t, p))
 	x.finish(t, toCommit)
@@ -107,7 +107,7 @@ func TestDeletingAnOffsetDeletesWhatATransactionHasPending(t *testing.T) {
 
 func TestTxnOffsetCommitChecksTheMember(t *testing.T) {
 	eachVersionFrom(t, kmsg.TxnOffsetCommit, 3, func(t *testing.T, version int16) {
-		x, p := newTransactor(t, classicTxn), newPartition(t)
+		x, p := newTxnProducer(t, classicTxn), newPartition(t)
 		m := newLastingGroup(t).newStaticMember("static")
 		m.join(t) // It has not synced, which would refuse a plain commit.
 		try := func(g group, generation int32, id string, instanceID *string) int16 {
@@ -127,7 +127,7 @@ func TestTxnOffsetCommitChecksTheMember(t *testing.T) {
 
 func TestTxnOffsetCommitRefusesBadOffsets(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, g, p := newTransactor(t, protocol), newGroup(t), newPartition(t)
+		x, g, p := newTxnProducer(t, protocol), newGroup(t), newPartition(t)
 		x.commitOffset(t, g, p, 1)
 		version := protocol.offsetCommit
 		wantCode(t, "a missing partition", x.commitOffsetWith(t, g, x.offsetRequest(version, g, p.withIndex(9), 2)), kerr.UnknownTopicOrPartition)

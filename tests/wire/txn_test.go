@@ -11,7 +11,7 @@ import (
 
 func TestTransactionsEndInEveryPartitionOfEveryTopic(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, partitions := newTransactor(t, protocol), append(newTopic(t, 3), newPartition(t))
+		x, partitions := newTxnProducer(t, protocol), append(newTopic(t, 3), newPartition(t))
 		for _, outcome := range []bool{toCommit, toAbort} {
 			for _, p := range partitions {
 				x.write(t, p, "a", "b")
@@ -28,7 +28,7 @@ func TestTransactionsEndInEveryPartitionOfEveryTopic(t *testing.T) {
 
 func TestAMarkerIsAControlBatchOfItsProducer(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, p := newTransactor(t, protocol), newPartition(t)
+		x, p := newTxnProducer(t, protocol), newPartition(t)
 		x.write(t, p, "a")
 		x.finish(t, toCommit)
 		marker := p.stored(t)[1]
@@ -42,7 +42,7 @@ func TestAMarkerIsAControlBatchOfItsProducer(t *testing.T) {
 
 func TestAddPartitionsToTxnAddsAllOrNone(t *testing.T) {
 	eachVersion(t, kmsg.AddPartitionsToTxn, func(t *testing.T, version int16) {
-		x, ps := newTransactor(t, classicTxn), newTopic(t, 3)
+		x, ps := newTxnProducer(t, classicTxn), newTopic(t, 3)
 		equal(t, "with a missing partition", x.addAt(t, version, false, ps[0], ps[0].withIndex(7)),
 			map[int32]string{0: kerr.OperationNotAttempted.Message, 7: kerr.UnknownTopicOrPartition.Message})
 		equal(t, "a missing topic", x.addAt(t, version, false, ps[0].inUnknownTopic())[0], kerr.UnknownTopicOrPartition.Message)
@@ -64,7 +64,7 @@ func TestAddPartitionsToTxnAddsAllOrNone(t *testing.T) {
 
 func TestAWriteNeedsItsPartitionInTheTransaction(t *testing.T) {
 	eachVersion(t, kmsg.Produce, func(t *testing.T, version int16) {
-		x, ps := newTransactor(t, classicTxn), newTopic(t, 2)
+		x, ps := newTxnProducer(t, classicTxn), newTopic(t, 2)
 		x.enlist(t, ps[0])
 		mustSucceed(t, "the partition that was added", x.produceAt(t, version, ps[0], values("a")).ErrorCode)
 		if version >= 12 {
@@ -101,7 +101,7 @@ func untilOwnWording(t *testing.T, want *kerr.Error, write func() int16) {
 
 func TestOneRequestIsVerifiedPartitionByPartition(t *testing.T) {
 	t.Parallel()
-	x, ps := newTransactor(t, classicTxn), newNeighbours(t, 3)
+	x, ps := newTxnProducer(t, classicTxn), newNeighbours(t, 3)
 	x.write(t, ps[0], "open")
 	x.enlist(t, ps[2])
 	request := x.nextRequest(x.produce, ps[0], values("a"))
@@ -117,7 +117,7 @@ func TestOneRequestIsVerifiedPartitionByPartition(t *testing.T) {
 
 func TestPipelinedWritesKeepTheirOrderWhileTheFirstIsVerified(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, p := newTransactor(t, protocol), newPartition(t)
+		x, p := newTxnProducer(t, protocol), newPartition(t)
 		x.enlist(t, p)
 		c := dial(t, p.leader)
 		var sent []pending[*kmsg.ProduceResponse]
@@ -136,7 +136,7 @@ func TestPipelinedWritesKeepTheirOrderWhileTheFirstIsVerified(t *testing.T) {
 func TestEndTxnOfTheClassicProtocolKeepsTheEpoch(t *testing.T) {
 	t.Parallel()
 	for version := range classicTxn.end + 1 {
-		x, p := newTransactor(t, classicTxn), newPartition(t)
+		x, p := newTxnProducer(t, classicTxn), newPartition(t)
 		for _, outcome := range []bool{toCommit, toAbort} {
 			wantCode(t, "ending no transaction", x.endAt(t, version, toAbort).ErrorCode, kerr.InvalidTxnState)
 			x.write(t, p, "a")
@@ -152,7 +152,7 @@ func TestEndTxnOfTheClassicProtocolKeepsTheEpoch(t *testing.T) {
 
 func TestDelayedRequestsOfVersion2CannotTouchALaterTransaction(t *testing.T) {
 	t.Parallel()
-	x, ps := newTransactor(t, version2Txn), newTopic(t, 2)
+	x, ps := newTxnProducer(t, version2Txn), newTopic(t, 2)
 	x.write(t, ps[0], "first")
 	delayed := x.as(x.id, x.epoch)
 	x.finish(t, toAbort)
@@ -174,7 +174,7 @@ func TestDelayedRequestsOfVersion2CannotTouchALaterTransaction(t *testing.T) {
 
 func TestVersion2AbortsATransactionThatNeverBegan(t *testing.T) {
 	t.Parallel()
-	x, p := newTransactor(t, version2Txn), newPartition(t)
+	x, p := newTxnProducer(t, version2Txn), newPartition(t)
 	for epoch := range int16(2) {
 		wantCode(t, "a commit", x.endAt(t, 5, toCommit).ErrorCode, kerr.InvalidTxnState)
 		x.finish(t, toAbort)
@@ -185,7 +185,7 @@ func TestVersion2AbortsATransactionThatNeverBegan(t *testing.T) {
 
 func TestATransactionThatTimesOutIsAborted(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, p := newTransactor(t, protocol).successor(t, 1), newPartition(t)
+		x, p := newTxnProducer(t, protocol).successor(t, 1), newPartition(t)
 		equal(t, "add a partition", x.addAt(t, 3, false, p)[0], codeName(0))
 		x.awaitState(t, "CompleteAbort")
 		equal(t, "epoch", x.describe(t).ProducerEpoch, x.epoch+1)
@@ -204,7 +204,7 @@ func TestATransactionThatTimesOutIsAborted(t *testing.T) {
 
 func TestATransactionEndsThoughATopicIsDeleted(t *testing.T) {
 	eachTxnProtocol(t, func(t *testing.T, protocol txnProtocol) {
-		x, deleted, kept := newTransactor(t, protocol), newPartition(t), newPartition(t)
+		x, deleted, kept := newTxnProducer(t, protocol), newPartition(t), newPartition(t)
 		x.write(t, deleted, "a")
 		x.write(t, kept, "a")
 		mustSucceed(t, "delete the topic", only(t, deleteTopics(t, 6, deleted.topic)).ErrorCode)

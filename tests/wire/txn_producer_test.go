@@ -29,8 +29,8 @@ func eachTxnProtocol(t *testing.T, test func(t *testing.T, protocol txnProtocol)
 	eachCase(t, map[string]txnProtocol{"classic": classicTxn, "version 2": version2Txn}, test)
 }
 
-// transactor plays a transactional producer's part, a step at a time.
-type transactor struct {
+// txnProducer plays a transactional producer's part, a step at a time.
+type txnProducer struct {
 	txnProtocol
 	name, coordinator string
 	id                int64
@@ -38,10 +38,10 @@ type transactor struct {
 	sequences         map[string]int32
 }
 
-// findTransactor names a transactional id that does not exist yet, once its coordinator serves.
-func findTransactor(t *testing.T, protocol txnProtocol, name string) *transactor {
+// findTxnProducer names a transactional id that does not exist yet, once its coordinator serves.
+func findTxnProducer(t *testing.T, protocol txnProtocol, name string) *txnProducer {
 	t.Helper()
-	x := &transactor{txnProtocol: protocol, name: name, id: -1, epoch: -1}
+	x := &txnProducer{txnProtocol: protocol, name: name, id: -1, epoch: -1}
 	eventually(t, "the id's coordinator", codeName(kerr.TransactionalIDNotFound.Code), func() string {
 		found := only(t, findCoordinators(t, newest(kmsg.FindCoordinator), transactionKey, name))
 		if found.ErrorCode != 0 {
@@ -53,13 +53,13 @@ func findTransactor(t *testing.T, protocol txnProtocol, name string) *transactor
 	return x
 }
 
-func newTransactor(t *testing.T, protocol txnProtocol) *transactor {
+func newTxnProducer(t *testing.T, protocol txnProtocol) *txnProducer {
 	t.Helper()
-	return findTransactor(t, protocol, uniqueName(t)).successor(t, foreverMs)
+	return findTxnProducer(t, protocol, uniqueName(t)).successor(t, foreverMs)
 }
 
 // successor starts another producer with the same transactional id.
-func (x *transactor) successor(t *testing.T, timeoutMs int32) *transactor {
+func (x *txnProducer) successor(t *testing.T, timeoutMs int32) *txnProducer {
 	t.Helper()
 	request := initRequest(newest(kmsg.InitProducerID))
 	request.TransactionTimeoutMillis = timeoutMs
@@ -69,7 +69,7 @@ func (x *transactor) successor(t *testing.T, timeoutMs int32) *transactor {
 }
 
 // as returns a copy that has another producer id or epoch.
-func (x *transactor) as(id int64, epoch int16) *transactor {
+func (x *txnProducer) as(id int64, epoch int16) *txnProducer {
 	other := *x
 	if other.id, other.epoch, other.sequences = id, epoch, map[string]int32{}; id == x.id && epoch == x.epoch {
 		maps.Copy(other.sequences, x.sequences)
@@ -87,7 +87,7 @@ func untilSettled(t *testing.T, request func() int16) (code int16) {
 	return code
 }
 
-func (x *transactor) initWith(t *testing.T, request *kmsg.InitProducerIDRequest) (response *kmsg.InitProducerIDResponse) {
+func (x *txnProducer) initWith(t *testing.T, request *kmsg.InitProducerIDRequest) (response *kmsg.InitProducerIDResponse) {
 	t.Helper()
 	request.TransactionalID = &x.name
 	untilSettled(t, func() int16 {
@@ -98,7 +98,7 @@ func (x *transactor) initWith(t *testing.T, request *kmsg.InitProducerIDRequest)
 }
 
 // resume asks for the next epoch in the name of the current one (KIP-360).
-func (x *transactor) resume(t *testing.T, version int16) *kmsg.InitProducerIDResponse {
+func (x *txnProducer) resume(t *testing.T, version int16) *kmsg.InitProducerIDResponse {
 	t.Helper()
 	request := initRequest(version)
 	request.ProducerID, request.ProducerEpoch = x.id, x.epoch
@@ -106,7 +106,7 @@ func (x *transactor) resume(t *testing.T, version int16) *kmsg.InitProducerIDRes
 }
 
 // addAt returns the error of each partition by its index. From version 4 it sends what Kafka's brokers do.
-func (x *transactor) addAt(t *testing.T, version int16, verifyOnly bool, partitions ...partition) (codes map[int32]string) {
+func (x *txnProducer) addAt(t *testing.T, version int16, verifyOnly bool, partitions ...partition) (codes map[int32]string) {
 	t.Helper()
 	topic := kmsg.AddPartitionsToTxnRequestTopic{Topic: partitions[0].topic}
 	for _, p := range partitions {
@@ -137,14 +137,14 @@ func (x *transactor) addAt(t *testing.T, version int16, verifyOnly bool, partiti
 }
 
 // enlist adds a partition to the transaction, if the protocol leaves that to the producer.
-func (x *transactor) enlist(t *testing.T, p partition) {
+func (x *txnProducer) enlist(t *testing.T, p partition) {
 	t.Helper()
 	if x.txnProtocol == classicTxn {
 		equal(t, "add the partition", x.addAt(t, 3, false, p)[p.index], codeName(0))
 	}
 }
 
-func (x *transactor) addOffsets(t *testing.T, version int16, g group) int16 {
+func (x *txnProducer) addOffsets(t *testing.T, version int16, g group) int16 {
 	t.Helper()
 	request := &kmsg.AddOffsetsToTxnRequest{Version: version, TransactionalID: x.name, ProducerID: x.id, ProducerEpoch: x.epoch, Group: g.name}
 	return untilSettled(t, func() int16 { return call[*kmsg.AddOffsetsToTxnResponse](t, x.coordinator, request).ErrorCode })
@@ -153,7 +153,7 @@ func (x *transactor) addOffsets(t *testing.T, version int16, g group) int16 {
 func (p partition) key() string { return fmt.Sprint(p.topicID, p.index) }
 
 // nextRequest holds the producer's next batch for a partition, and counts it as sent.
-func (x *transactor) nextRequest(version int16, p partition, b batch) *kmsg.ProduceRequest {
+func (x *txnProducer) nextRequest(version int16, p partition, b batch) *kmsg.ProduceRequest {
 	b = b.from(x.id, x.epoch, x.sequences[p.key()])
 	b.Attributes |= transactionalBit
 	x.sequences[p.key()] += b.NumRecords
@@ -162,7 +162,7 @@ func (x *transactor) nextRequest(version int16, p partition, b batch) *kmsg.Prod
 	return request
 }
 
-func (x *transactor) produceAt(t *testing.T, version int16, p partition, b batch) (result produced) {
+func (x *txnProducer) produceAt(t *testing.T, version int16, p partition, b batch) (result produced) {
 	t.Helper()
 	request := x.nextRequest(version, p, b)
 	if untilSettled(t, func() int16 {
@@ -175,13 +175,13 @@ func (x *transactor) produceAt(t *testing.T, version int16, p partition, b batch
 }
 
 // write puts values in the transaction, as one batch.
-func (x *transactor) write(t *testing.T, p partition, texts ...string) {
+func (x *txnProducer) write(t *testing.T, p partition, texts ...string) {
 	t.Helper()
 	x.enlist(t, p)
 	mustSucceed(t, "produce in the transaction", x.produceAt(t, x.produce, p, values(texts...)).ErrorCode)
 }
 
-func (x *transactor) endAt(t *testing.T, version int16, commit bool) (response *kmsg.EndTxnResponse) {
+func (x *txnProducer) endAt(t *testing.T, version int16, commit bool) (response *kmsg.EndTxnResponse) {
 	t.Helper()
 	request := &kmsg.EndTxnRequest{Version: version, TransactionalID: x.name, ProducerID: x.id, ProducerEpoch: x.epoch, Commit: commit}
 	untilSettled(t, func() int16 {
@@ -192,7 +192,7 @@ func (x *transactor) endAt(t *testing.T, version int16, commit bool) (response *
 }
 
 // decide ends the transaction, and does not wait for its markers.
-func (x *transactor) decide(t *testing.T, commit bool) {
+func (x *txnProducer) decide(t *testing.T, commit bool) {
 	t.Helper()
 	response := x.endAt(t, x.end, commit)
 	mustSucceed(t, "end the transaction", response.ErrorCode)
@@ -202,19 +202,19 @@ func (x *transactor) decide(t *testing.T, commit bool) {
 }
 
 // finish ends the transaction, and waits for its markers.
-func (x *transactor) finish(t *testing.T, commit bool) {
+func (x *txnProducer) finish(t *testing.T, commit bool) {
 	t.Helper()
 	x.decide(t, commit)
 	x.awaitState(t, map[bool]string{toCommit: "CompleteCommit", toAbort: "CompleteAbort"}[commit])
 }
 
-func (x *transactor) describe(t *testing.T) kmsg.DescribeTransactionsResponseTransactionState {
+func (x *txnProducer) describe(t *testing.T) kmsg.DescribeTransactionsResponseTransactionState {
 	t.Helper()
 	request := &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{x.name}}
 	return only(t, call[*kmsg.DescribeTransactionsResponse](t, x.coordinator, request).TransactionStates)
 }
 
-func (x *transactor) awaitState(t *testing.T, state string) {
+func (x *txnProducer) awaitState(t *testing.T, state string) {
 	t.Helper()
 	eventually(t, "the transaction's state", state, func() string { return x.describe(t).State })
 }
