@@ -159,8 +159,8 @@ public final class Driver {
     }
 
     private Map<String, ?> transact(Request request) {
-        Map<String, Object> producing = Map.of("bootstrap.servers", bootstrap, "transactional.id", request.group());
-        Map<String, Object> consuming = Map.of("bootstrap.servers", bootstrap, "group.id", request.group());
+        Map<String, Object> producing = settings(Map.of("transactional.id", request.group()));
+        Map<String, Object> consuming = settings(Map.of("group.id", request.group()));
         try (var producer = new KafkaProducer<>(producing, new StringSerializer(), new StringSerializer());
                 var consumer = new KafkaConsumer<>(consuming, new StringDeserializer(), new StringDeserializer())) {
             producer.initTransactions();
