@@ -70,7 +70,8 @@ func (r *report) verdict(expected int) error {
 		if name != "" && !strings.Contains(name, "/") {
 			topLevel++
 		}
-		test, problem := r.tests[name], ""
+		var problem string
+		test := r.tests[name]
 		switch {
 		case test.action == "fail":
 			problem = "failed"
