@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"os"
 	"strings"
@@ -92,6 +93,21 @@ func TestRequestsLargerThanTheWholeBudgetAreServed(t *testing.T) {
 	}
 	if values := fetchedValues(t, newFetch(topic, 0).call(t, c).Topics[0].Partitions[0]); len(values) == 0 {
 		t.Error("nothing was fetched")
+	}
+	eventually(t, "nothing is held", func() bool { return ts.Load().Memory.HeldBytes == 0 })
+}
+
+func TestAParkedJoinHoldsNothing(t *testing.T) {
+	t.Parallel()
+	ts, parked := startServer(t, nil), make(chan int64)
+	ts.apis[kmsg.JoinGroup] = handle(0, 0, func(ctx context.Context, _ caller, _ *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+		parked <- ts.Load().Memory.HeldBytes
+		<-ctx.Done()
+		return kmsg.NewPtrJoinGroupResponse()
+	})
+	ts.dial(t).send(t, &kmsg.JoinGroupRequest{Protocols: []kmsg.JoinGroupRequestProtocol{{Metadata: make([]byte, 1<<20)}}})
+	if held := <-parked; held < 1<<20 {
+		t.Errorf("at first it holds %d bytes", held)
 	}
 	eventually(t, "nothing is held", func() bool { return ts.Load().Memory.HeldBytes == 0 })
 }

@@ -167,6 +167,7 @@ func (c *connection) watchForHangUp() {
 		return
 	}
 	c.hangUpTimer = time.AfterFunc(hangUpWatchDelay, func() {
+		c.releaseParkedJoin()
 		if c.frames.AwaitError() != nil && !c.watchIsUnwanted.Load() && !c.server.isStopping() {
 			c.cancel()
 		}

@@ -102,6 +102,14 @@ func (s *Server) expectedReplyBytes(request kmsg.Request) int {
 	return 0
 }
 
+// releaseParkedJoin stops counting a request whose bytes are its group's by now. Members that
+// waited for memory behind those that wait for them would never finish a rebalance.
+func (c *connection) releaseParkedJoin() {
+	if c.caller.api == kmsg.JoinGroup || c.caller.api == kmsg.SyncGroup {
+		c.memory.Finish()
+	}
+}
+
 func (c *connection) evict() {
 	c.server.warnOfLimit("closing a slow connection that holds memory which others need; see queued.max.request.bytes", c)
 	c.abort()

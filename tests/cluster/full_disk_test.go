@@ -53,7 +53,7 @@ func (f *fullDisk) createBulk() { must(f.t, f.node(1).createTopic(bulk, partitio
 
 // writeBulk writes to every partition until that many bytes are stored, or a disk is too full for it.
 func (f *fullDisk) writeBulk(bytes int) (refused bool) {
-	producer := f.client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DisableIdempotentWrite(), kgo.RecordRetries(1),
+	producer := f.client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DisableIdempotentWrite(), kgo.RecordRetries(1), kgo.ProducerLinger(0),
 		kgo.ProducerBatchCompression(kgo.NoCompression()))
 	defer producer.Close()
 	value := make([]byte, bulkRecordBytes)
@@ -135,7 +135,7 @@ func TestADiskFullOfRecords(t *testing.T) {
 		ends, err := f.admin.ListEndOffsets(f.context(patience), bulk)
 		must(f.t, errors.Join(err, ends.Error()))
 		await(f.t, "a trim", func() error {
-			trimmed, err := f.admin.DeleteRecords(f.context(patience), ends.Offsets())
+			trimmed, err := f.admin.DeleteRecords(f.context(patience), kadm.Offsets{bulk: {0: ends.Offsets()[bulk][0]}})
 			return errors.Join(err, trimmed.Error())
 		})
 		f.work.awaitProgress()
@@ -167,7 +167,11 @@ func TestEvenTheBallastRunsOut(t *testing.T) {
 		_, remove := f.disk.hog()
 		await(f.t, "the last of the ballast", func() error {
 			// Changes to the metadata are never refused. The last one has to wait.
-			_, _ = f.admin.AlterTopicConfigs(f.context(time.Second), []kadm.AlterConfig{{Name: "follower.replication.throttled.replicas", Value: new(replicaList())}}, bulk)
+			names := make([]string, 16)
+			for i := range names {
+				names[i] = rand.Text()
+			}
+			_, _ = f.admin.CreateTopics(f.context(time.Second), 1, -1, map[string]*string{"follower.replication.throttled.replicas": new(replicaList())}, names...)
 			return unless(strings.Contains(f.node(f.victim).Log(), "no space left at all"), "there is some left")
 		})
 		entries, err := f.node(f.victim).readReplica(topic, 0)

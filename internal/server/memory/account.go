@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 )
 
-// Account is what one connection holds. Hold, Expect and Finish are for the goroutine
-// that reads its requests, one request at a time. Any goroutine may call the rest.
+// Account is what one connection holds. Hold, Expect, Held and Finish are about its
+// current request, and run one at a time. Any goroutine may call the rest.
 type Account struct {
 	budget *Budget
 	evict  func()
