@@ -32,7 +32,8 @@ func (m *Member) watchDatabase() {
 // same request that the disk does not expect yet.
 func (m *Member) checkRoom(write Write, heldBytes int) error {
 	disk, bytes := m.config.Folder.Disk, replication.DiskBytes(len(write.Batch))
-	node, full := m.ID(), false
+	node := m.ID()
+	var full bool
 	if !write.FromProducer {
 		full = !disk.KeepsBooks(bytes)
 	} else if full = !disk.Admits(bytes, replication.DiskBytes(heldBytes)); !full {

@@ -68,7 +68,7 @@ func (v value) hostCounts() (map[string]int, error) {
 	return counts, nil
 }
 
-func (l *Limits) validate() error {
+func (l *Limits) validateLimits() error {
 	if l.MaxConnectionsPerIP == 0 && len(l.MaxConnectionsByHost) == 0 {
 		return errors.New("max.connections.per.ip can be 0 only with max.connections.per.ip.overrides")
 	}

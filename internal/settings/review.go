@@ -76,7 +76,7 @@ func OverriddenBy(name string, values Values) string {
 
 // Validate checks the settings that must agree with each other.
 func (b *Broker) Validate() error {
-	if err := b.Limits.validate(); err != nil {
+	if err := b.validateLimits(); err != nil {
 		return err
 	}
 	if b.GroupMinSessionTimeout > b.GroupMaxSessionTimeout {
