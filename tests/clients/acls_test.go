@@ -7,14 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
 func TestToolsManageACLs(t *testing.T) {
 	t.Parallel()
 	broker, err := harness.Start(harness.Options{Settings: map[string]string{
-		"authorizer.class.name": settings.StandardAuthorizer, "super.users": "User:ANONYMOUS",
+		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer", "super.users": "User:ANONYMOUS",
 	}})
 	check(t, err)
 	t.Cleanup(func() { check(t, broker.Close()) })
