@@ -37,6 +37,8 @@ type Cleaned struct {
 	// End is short of Cleaning.End when the keys did not all fit in memory.
 	End                     int64
 	BytesBefore, BytesAfter int64
+	// MapBytes is the memory that the keys took, which is garbage by now.
+	MapBytes int64
 }
 
 type cleaner struct {
@@ -67,6 +69,7 @@ func (l *Log) Clean(cleaning Cleaning) (Cleaned, error) {
 	if err == nil {
 		err = c.rewrite()
 	}
+	c.result.MapBytes = int64(len(c.keys.slots)) * keySlotBytes
 	return c.result, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"runtime/debug"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -20,6 +21,8 @@ const (
 	minCleanerBackoff = 10 * time.Millisecond
 	// failedBackoffs is how many rounds a partition sits out after its cleaning failed.
 	failedBackoffs = 20
+	// A map of keys of largeMapBytes is freed at once, or the next pass's would come on top of it.
+	largeMapBytes = 32 << 20
 
 	// internalRollBytes keeps the internal topics small, whose segments would take months to fill.
 	internalRollBytes = 1 << 20
@@ -167,6 +170,9 @@ func (c *cleaner) clean(ctx context.Context, p *partition.Partition, end int64) 
 		Compaction: rules, NowMs: began.UnixMilli(), End: need.End, MapBytes: m.Settings().CleanerDedupeBytes,
 		Pace: func(bytes int, writing bool) error { return c.pace(ctx, p, bytes, writing) },
 	}, c.shard.Amend)
+	if cleaned.MapBytes >= largeMapBytes {
+		debug.FreeOSMemory()
+	}
 	logger := m.config.Logger.With("partition", p.ID().String())
 	switch {
 	case err == nil:
