@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 var transactionSettings = map[string]string{"transaction.state.log.num.partitions": "3"}
@@ -107,4 +109,25 @@ func TestTransactionsAreAtomicUnderFaults(t *testing.T) {
 			c.checkCounters(counters...)
 		})
 	}
+}
+
+func TestACoordinatorWritesOnlyWithEnoughReplicasInSync(t *testing.T) {
+	c := startCluster(t, 3, options{settings: map[string]string{"transaction.state.log.num.partitions": "1", "transaction.state.log.min.isr": "3"}})
+	awaitInit := func(what string, succeeds bool) {
+		await(t, what, func() error {
+			request := &kmsg.InitProducerIDRequest{TransactionalID: new("id"), TransactionTimeoutMillis: 60_000, ProducerID: -1, ProducerEpoch: -1}
+			answer, err := ask[*kmsg.InitProducerIDResponse](c.node(c.transactionCoordinator("id")), request)
+			if err != nil {
+				return err
+			}
+			refusal := kerr.ErrorForCode(answer.ErrorCode)
+			return unless(succeeds && refusal == nil || !succeeds && kerr.IsRetriable(refusal), "the answer is %v", refusal)
+		})
+	}
+	awaitInit("a write with three replicas", true)
+	follower := without(c.ids(), c.transactionCoordinator("id"))[0]
+	c.kill(follower)
+	awaitInit("a retriable refusal with two", false)
+	c.start(follower)
+	awaitInit("a write with three again", true)
 }
