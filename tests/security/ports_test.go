@@ -132,6 +132,8 @@ func TestHTTPHasTheListenersUsers(t *testing.T) {
 	}{
 		"a probe":              {"http://HOST/readyz", nil, nil, http.StatusOK},
 		"a probe over TLS":     {"https://HOST/healthz", nil, nil, http.StatusOK},
+		"metrics":              {"https://HOST/metrics", nil, basic(adminPassword), http.StatusOK},
+		"metrics with no ACL":  {"https://HOST/metrics", nil, bearer(w.signer), http.StatusForbidden},
 		"no TLS":               {"http://HOST/other", nil, basic(adminPassword), http.StatusForbidden},
 		"no login":             {"https://HOST/other", nil, nil, refused},
 		"a password":           {"https://HOST/other", nil, basic(adminPassword), letIn},
