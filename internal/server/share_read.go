@@ -68,7 +68,7 @@ func (p *sharePartition) acquire(group settings.Group, claim share.Claim, room i
 				stretch.Batches = append(stretch.Batches, share.Batch{First: batch.BaseOffset(), End: batch.LastOffset() + 1})
 			}
 			if runs = d.Acquire(now, claim, stretch, rules); len(runs) > 0 {
-				records = appendAcquired(records[:0], batches, runs)
+				records = keepAcquired(records, batches, runs)
 				break
 			}
 		}
@@ -120,15 +120,20 @@ func deliverable(records []byte, first, end int64, aborts []log.Abort) (batches 
 	return batches, nil
 }
 
-// appendAcquired appends the batches that hold any of the runs. They may lie in dst's spare room.
-func appendAcquired(dst []byte, batches []protocol.Batch, runs []share.Run) []byte {
+// keepAcquired returns the batches that hold any of the runs, and overwrites the buffer that they lie in.
+func keepAcquired(buffer []byte, batches []protocol.Batch, runs []share.Run) []byte {
+	kept := buffer[:0]
 	for _, batch := range batches {
 		for len(runs) > 0 && runs[0].Last < batch.BaseOffset() {
 			runs = runs[1:]
 		}
 		if len(runs) > 0 && runs[0].First <= batch.LastOffset() {
-			dst = append(dst, batch...)
+			kept = append(kept, batch...)
 		}
 	}
-	return dst
+	// A reply is charged for what it sends, so it must not hold on to all that was read.
+	if len(kept) < len(buffer)/2 {
+		return slices.Clone(kept)
+	}
+	return kept
 }
