@@ -50,6 +50,10 @@ func errOldEpoch(id int64, epoch, current int16) error {
 	return protocol.Errorf(kerr.InvalidProducerEpoch, "producer %d wrote with epoch %d, and is at epoch %d", id, epoch, current)
 }
 
+func errOutOfOrder(id int64, sequence, expected int32) error {
+	return protocol.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d wrote sequence %d, and %d comes next", id, sequence, expected)
+}
+
 type writtenBatch struct {
 	firstSequence, lastSequence int32
 	baseOffset, maxTimestamp    int64
@@ -81,7 +85,7 @@ func (ps producers) check(batch protocol.Batch) (*writtenBatch, error) {
 		expected = advance(known.lastSequence(), 1)
 	}
 	if sequence != expected {
-		return nil, protocol.Errorf(kerr.OutOfOrderSequenceNumber, "producer %d wrote sequence %d, and %d comes next", id, sequence, expected)
+		return nil, errOutOfOrder(id, sequence, expected)
 	}
 	return nil, nil
 }

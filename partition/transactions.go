@@ -14,6 +14,10 @@ import (
 // NoGuard lets a transactional batch or a marker through whatever came before it.
 const NoGuard = -1
 
+// FirstGuard is a guard of 0 that also holds a producer whom the partition does not know to sequence 0.
+// It suits those who start again from 0 in each transaction, and so cannot have been forgotten halfway.
+const FirstGuard = -2
+
 // noTransaction stands in for the first offset of a transaction when none is open.
 const noTransaction = -1
 
@@ -110,7 +114,9 @@ func (ps producers) checkTransaction(batch protocol.Batch, guard int64) error {
 	switch {
 	case !batch.IsTransactional() && known.inTransaction():
 		return protocol.Errorf(kerr.InvalidTxnState, "producer %d has an open transaction, and wrote outside it", id)
-	case batch.IsTransactional() && guard != NoGuard && guard != markerEnd:
+	case guard == FirstGuard && known == nil && batch.BaseSequence() != 0:
+		return errOutOfOrder(id, batch.BaseSequence(), 0)
+	case batch.IsTransactional() && guard != NoGuard && max(guard, 0) != markerEnd:
 		return protocol.Errorf(kerr.InvalidTxnState, "the transaction of producer %d ended before this write", id)
 	}
 	return nil

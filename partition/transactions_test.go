@@ -38,11 +38,13 @@ func TestTransactionRules(t *testing.T) {
 		stable, end  int64
 		wantRejected error
 	}{
-		{"a transaction begins", transactional(1, 0, 0), 0, 0, 1, nil},
+		{"a batch ahead of its producer's first", transactional(1, 0, 1), FirstGuard, 0, 0, kerr.OutOfOrderSequenceNumber},
+		{"a transaction begins", transactional(1, 0, 0), FirstGuard, 0, 1, nil},
 		{"a write outside it", sequenced(1, 0, 1, 1), 0, 0, 1, kerr.InvalidTxnState},
 		{"another begins", transactional(2, 0, 0), 0, 0, 2, nil},
 		{"the first aborts", marker(1, 0, false, 5), 10, 1, 3, nil},
 		{"a write that the abort overtook", transactional(1, 0, 1), 0, 1, 3, kerr.InvalidTxnState},
+		{"the same in version 2", transactional(1, 0, 1), FirstGuard, 1, 3, kerr.InvalidTxnState},
 		{"a repeat of a written batch", transactional(1, 0, 0), 0, 1, 3, nil},
 		{"the second commits", marker(2, 0, true, 5), 11, 4, 4, nil},
 		{"the first's next transaction", transactional(1, 0, 1), 3, 4, 5, nil},

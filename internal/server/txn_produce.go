@@ -81,7 +81,13 @@ func (s *Server) verifyWrites(c *connection, request *kmsg.ProduceRequest, p *pr
 			p.refuse(p.accepted[i].topic, p.accepted[i].answer, produceVersions.refusal(request.Version, err, kerr.NotEnoughReplicas))
 			continue
 		}
-		write.Guard = entrances[i].guard
+		switch guard := entrances[i].guard; {
+		case !write.Batch.IsTransactional(): // It may have the guard of a restore.
+		case guard == 0 && ask.Protocol == txn.Version2:
+			write.Guard = partition.FirstGuard
+		default:
+			write.Guard = guard
+		}
 		writes[kept], p.accepted[kept] = write, p.accepted[i]
 		kept++
 	}

@@ -140,6 +140,14 @@ func TestABatchCannotOvertakeOneThatWasPutOff(t *testing.T) {
 	x.check(try(1, nil))
 }
 
+// The first batch may have met a broker that did not lead the partition yet, or had too few replicas.
+func TestABatchOfVersion2CannotOvertakeItsProducersFirst(t *testing.T) {
+	x := startTxnServer(t)
+	x.wantError(x.write(1), kerr.OutOfOrderSequenceNumber)
+	x.check(x.write(0))
+	x.check(x.write(1))
+}
+
 func TestTransactionsFollowEachOtherAcrossTheLastEpoch(t *testing.T) {
 	x := startTxnServer(t)
 	x.producer.Epoch = math.MaxInt16 - 2
