@@ -56,6 +56,8 @@ func TestEveryFormatGivesTheSameChain(t *testing.T) {
 		"PEM with escaped ends":    {strings.ReplaceAll(own.PEM(), "\n", `\n`), Passwords{}},
 		"PEM out of order":         {authtest.NewAuthority("other").ChainPEM() + root.ChainPEM() + own.ChainPEM() + own.KeyPEM(), Passwords{}},
 		"PEM with an unused one":   {own.PEM(), Passwords{Key: "key"}},
+		"one PEM file named twice": {own.PEM() + own.PEM(), Passwords{}},
+		"an encrypted one twice":   {strings.Repeat(tripleDESKey()+own.ChainPEM(), 2), Passwords{Key: "kéy"}},
 		"encrypted PKCS#8":         {encryptedKey + own.ChainPEM(), Passwords{Key: "key"}},
 		"OpenSSL's old encryption": {legacyKey + own.ChainPEM(), Passwords{Store: "key"}},
 		"PBE-SHA1-3DES":            {tripleDESKey() + own.ChainPEM(), Passwords{Key: "kéy"}},

@@ -1,6 +1,7 @@
 package keystore
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/x509"
 	"encoding/base64"
@@ -48,6 +49,7 @@ func decodePEM(text []byte, password string, wantKey bool) (found contents, _ er
 	if err != nil {
 		return found, err
 	}
+	var keyBlock []byte
 	for _, block := range blocks {
 		switch {
 		case block.Type == "CERTIFICATE":
@@ -57,9 +59,11 @@ func decodePEM(text []byte, password string, wantKey bool) (found contents, _ er
 			}
 			found.certificates = append(found.certificates, certificate)
 		case !wantKey || !strings.HasSuffix(block.Type, "PRIVATE KEY"):
+		case found.key != nil && bytes.Equal(block.Bytes, keyBlock): // One file was named for both the certificate and the key.
 		case found.key != nil:
 			return found, errors.New("it holds more than one private key")
 		default:
+			keyBlock = bytes.Clone(block.Bytes) // Decrypting may overwrite it.
 			if found.key, err = decodeKey(block, password); err != nil {
 				return found, err
 			}
