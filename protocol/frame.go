@@ -146,6 +146,9 @@ func (r *FrameReader) AwaitError() error {
 	return err
 }
 
+// HasUnread reports whether bytes have been read ahead.
+func (r *FrameReader) HasUnread() bool { return r.source.Buffered() > 0 }
+
 // beginResponse appends the start of a response frame, whose length endResponse fills in.
 func beginResponse(dst []byte, correlationID int32, response kmsg.Response) []byte {
 	dst = binary.BigEndian.AppendUint32(append(dst, 0, 0, 0, 0), uint32(correlationID))

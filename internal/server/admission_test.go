@@ -145,3 +145,18 @@ func TestAutoCreationKeepsToTheMutationQuota(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAThrottledProducerThatHangsUpLosesNoWrite(t *testing.T) {
+	t.Parallel()
+	ts := startServer(t, settings.Values{"quota.window.num": "2"})
+	topic := ts.createTopic(t, "trips", 1, nil)
+	ts.update(t, func(draft *metadata.Draft) error {
+		return draft.SetQuotas(map[quota.Entity]quota.Rates{{User: quota.Name{Present: true}}: {quota.ProducedBytes: 1000}})
+	})
+	// The first earns a pause that is longer than hangUpWatchDelay.
+	first, last, c := newProduce(topic, 0, strings.Repeat("v", 2400)), newProduce(topic, 0, "last"), ts.dial(t)
+	first.Acks, last.Acks = acksNone, acksNone
+	c.send(t, first, last)
+	_ = c.Close()
+	eventually(t, "both are stored", func() bool { return ts.trafficOf(topic.ID).recordsIn.Load() == 2 })
+}

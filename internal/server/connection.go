@@ -168,7 +168,7 @@ func (c *connection) watchForHangUp() {
 	}
 	c.hangUpTimer = time.AfterFunc(hangUpWatchDelay, func() {
 		c.releaseParkedJoin()
-		if c.frames.AwaitError() != nil && !c.watchIsUnwanted.Load() && !c.server.isStopping() {
+		if c.frames.AwaitError() != nil && !c.watchIsUnwanted.Load() && !c.server.isStopping() && !c.holdsBackWrites() {
 			c.cancel()
 		}
 		c.watchEnded <- struct{}{}

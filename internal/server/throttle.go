@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/quota"
@@ -55,7 +56,7 @@ func (c *connection) sitOutThrottle() {
 	}
 	timer := time.NewTimer(time.Until(c.mutedUntil))
 	defer timer.Stop()
-	c.mutedUntil = time.Time{}
+	defer func() { c.mutedUntil = time.Time{} }()
 	c.watchForHangUp()
 	defer c.stopWatching()
 	select {
@@ -63,6 +64,11 @@ func (c *connection) sitOutThrottle() {
 	case <-c.server.stopping:
 	case <-c.ctx.Done():
 	}
+}
+
+// holdsBackWrites reports whether a throttled producer has sent more. With acks=0, it hangs up once it has.
+func (c *connection) holdsBackWrites() bool {
+	return !c.mutedUntil.IsZero() && c.caller.api == kmsg.Produce && c.frames.HasUnread()
 }
 
 // fetchRoom returns the bytes of records that a fetch may have. While its client is over its quota, it has none.
