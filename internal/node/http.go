@@ -12,6 +12,7 @@ import (
 	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/auth/login"
 	"github.com/sillage-io/sillage/internal/auth/sasl"
+	"github.com/sillage-io/sillage/internal/lobby"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -19,6 +20,8 @@ const (
 	httpTimeout        = 10 * time.Second
 	httpIdleTimeout    = time.Minute
 	maxHTTPHeaderBytes = 16 << 10
+	// maxHTTPConnections keeps strangers from using up the descriptors that segments need.
+	maxHTTPConnections = 256
 )
 
 // httpBroker is what the HTTP port needs of the running broker.
@@ -45,6 +48,7 @@ func newHTTPServer(guards *guards, notReady func() error, logger *slog.Logger) *
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, nil) })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, notReady()) })
 	routes.HandleFunc("/", h.serveGuarded)
+	connections := &lobby.Lobby{Size: maxHTTPConnections}
 	h.Server = http.Server{
 		Handler:        routes,
 		ReadTimeout:    httpTimeout,
@@ -54,6 +58,15 @@ func newHTTPServer(guards *guards, notReady func() error, logger *slog.Logger) *
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				connections.Enter(conn)
+			case http.StateClosed, http.StateHijacked:
+				connections.Leave(conn)
+			default:
+			}
 		},
 	}
 	return h

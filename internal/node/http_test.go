@@ -1,10 +1,14 @@
 package node
 
 import (
+	"errors"
+	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 )
 
 func TestOnlyReadinessFollowsTheNodesState(t *testing.T) {
@@ -25,4 +29,29 @@ func TestOnlyReadinessFollowsTheNodesState(t *testing.T) {
 	close(n.stopping)
 	want("/readyz", http.StatusServiceUnavailable, "stopping\n")
 	want("/healthz", http.StatusOK, "ok\n")
+}
+
+func TestIdleHTTPConnectionsMakeRoomForAProbe(t *testing.T) {
+	server := httptest.NewUnstartedServer(nil)
+	server.Config = &newHTTPServer(&guards{}, nil, slog.New(slog.DiscardHandler)).Server
+	server.Config.ReadTimeout = 0 // Only the limit may close one.
+	server.Start()
+	defer server.Close()
+	idle := make([]net.Conn, maxHTTPConnections)
+	for i := range idle {
+		var err error
+		if idle[i], err = net.Dial("tcp", server.Listener.Addr().String()); err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = idle[i].Close() }()
+	}
+	response, err := server.Client().Get(server.URL + "/healthz")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = response.Body.Close()
+	_ = idle[0].SetReadDeadline(time.Now().Add(20 * time.Second))
+	if _, err := idle[0].Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("the oldest connection is not closed: %v", err)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sillage-io/sillage/internal/lobby"
 	"github.com/sillage-io/sillage/storage"
 )
 
@@ -16,6 +17,8 @@ const (
 	// maxIdlePerPeer and maxConnections bound the sockets that a Network holds.
 	maxIdlePerPeer = 32
 	maxConnections = 4096
+	// maxUngreeted keeps those who have proved nothing from taking all of them.
+	maxUngreeted = 1024
 )
 
 // Handler answers one kind of request. ctx ends when the Network closes.
@@ -23,9 +26,10 @@ type Handler func(ctx context.Context, from Identity, shard uint64, payload []by
 
 // Network is one broker's end of the connections between brokers.
 type Network struct {
-	listener net.Listener
-	security Security // nil: none
-	table    storage.Table
+	listener  net.Listener
+	security  Security // nil: none
+	table     storage.Table
+	ungreeted lobby.Lobby
 
 	// Lock order: storing, then remembering, then mu.
 	storing     sync.Mutex
@@ -62,7 +66,7 @@ type address struct {
 // Listen serves peers on listener, which it takes over. table keeps this broker's history and what it has seen of others'.
 func Listen(listener net.Listener, security Security, advertised string, self Identity, membership Membership, table storage.Table) (*Network, error) {
 	n := &Network{
-		listener: listener, security: security, table: table, seen: map[Identity]sighting{},
+		listener: listener, security: security, table: table, seen: map[Identity]sighting{}, ungreeted: lobby.Lobby{Size: maxUngreeted},
 		own:      Greeting{Identity: self, Membership: membership, Address: advertised, Run: rand.Text()},
 		handlers: map[Method]Handler{}, addresses: map[int32]address{},
 		idle: map[Identity][]*connection{}, connections: map[*connection]Identity{},

@@ -25,6 +25,7 @@ func (n *Network) accept() {
 			continue
 		}
 		if c := newConnection(socket); n.track(c, Identity{}) {
+			n.ungreeted.Enter(socket)
 			n.running.Go(func() {
 				defer n.close(c)
 				n.serve(c)
@@ -35,6 +36,7 @@ func (n *Network) accept() {
 
 func (n *Network) serve(c *connection) {
 	own, ok := n.welcome(c)
+	n.ungreeted.Leave(c.Conn)
 	if !ok {
 		return
 	}
