@@ -6,6 +6,7 @@ run:
     - clients
     - faults
     - image
+    - recipes
 
 linters:
   default: standard
