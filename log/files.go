@@ -46,6 +46,11 @@ func NewFiles(fsys storage.FS, limit int) *Files {
 }
 
 func (c *Files) acquire(path string, mode storage.Mode) (*handle, error) {
+	if mode == storage.Create {
+		if err := c.create(path); err != nil {
+			return nil, err
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h := c.open[path]
@@ -66,6 +71,21 @@ func (c *Files) acquire(path string, mode storage.Mode) (*handle, error) {
 	}
 	h.users++
 	return h, nil
+}
+
+// create makes sure that a file exists. On a full disk that waits for space, so it runs without the lock that every read needs.
+func (c *Files) create(path string) error {
+	c.mu.Lock()
+	_, open := c.open[path]
+	c.mu.Unlock()
+	if open {
+		return nil
+	}
+	file, err := c.fs.Open(path, storage.Create)
+	if err != nil {
+		return err
+	}
+	return file.Close()
 }
 
 func (h *handle) release() {
