@@ -26,7 +26,8 @@ func newBackupCommand() *cobra.Command {
 		Long: `Copy a running cluster's topics, configs and group offsets to a new folder.
 
 Each partition is copied up to where it ended when the backup began, without
-open or aborted transactions. The cluster may be Apache Kafka.`,
+open or aborted transactions. A compacted one may be copied further. The cluster
+may be Apache Kafka.`,
 		Example: "  broker backup /backups/monday\n  broker backup orders-only --topic orders",
 		Args:    exactArgs("DIR"),
 	}

@@ -56,7 +56,7 @@ func (l *leaderLink) call(ctx context.Context, request func(*kgo.Broker) error) 
 	return errors.Join(gaveUp, failure)
 }
 
-// savePartition copies a partition's committed batches. Its start moves on if retention overtakes the copy.
+// savePartition copies a partition's committed batches. Its start moves on if retention overtakes the copy, and its end if compaction may have.
 func (c *client) savePartition(ctx context.Context, topic string, index int32, partition *backup.Partition, file *backup.Writer) (err error) {
 	defer func() { err = errors.Join(err, file.Close()) }()
 	link := c.linkTo(topic, index)
@@ -72,7 +72,7 @@ func (c *client) savePartition(ctx context.Context, topic string, index int32, p
 		if err != nil {
 			return err
 		}
-		if next, err = saveCommitted(fetched, partition.End, file); err != nil {
+		if next, err = saveCommitted(fetched, next, partition, file); err != nil {
 			return err
 		}
 	}
@@ -100,8 +100,9 @@ func (l *leaderLink) fetch(ctx context.Context, offset int64) (fetched kmsg.Fetc
 	return fetched, err
 }
 
-// saveCommitted writes the batches before end that a read_committed consumer would see, and returns the offset to go on from.
-func saveCommitted(fetched kmsg.FetchResponseTopicPartition, end int64, file *backup.Writer) (next int64, _ error) {
+// saveCommitted writes the batches from next to the partition's end that a read_committed consumer would see,
+// and returns the offset to go on from.
+func saveCommitted(fetched kmsg.FetchResponseTopicPartition, next int64, partition *backup.Partition, file *backup.Writer) (int64, error) {
 	aborts := fetched.AbortedTransactions
 	slices.SortFunc(aborts, func(a, b kmsg.FetchResponseTopicPartitionAbortedTransaction) int {
 		return cmp.Compare(a.FirstOffset, b.FirstOffset)
@@ -109,8 +110,12 @@ func saveCommitted(fetched kmsg.FetchResponseTopicPartition, end int64, file *ba
 	aborting := map[int64]bool{}
 	for rest := protocol.Batch(fetched.RecordBatches); rest.Whole(); rest = rest[rest.Size():] {
 		batch := rest[:rest.Size()]
-		if batch.BaseOffset() >= end {
-			return end, nil
+		// What replaced a missing record may lie past the end, and the backup would have no value for its key.
+		if next < partition.End && (batch.BaseOffset() > next || batch.RecordCount() <= batch.LastOffsetDelta()) {
+			partition.End = max(partition.End, fetched.LastStableOffset)
+		}
+		if batch.BaseOffset() >= partition.End {
+			return partition.End, nil
 		}
 		next = batch.LastOffset() + 1
 		for ; len(aborts) > 0 && aborts[0].FirstOffset < next; aborts = aborts[1:] {
