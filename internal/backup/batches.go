@@ -11,6 +11,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/sillage-io/sillage/protocol"
 )
@@ -92,7 +93,7 @@ func (p Partition) Verify(dir string) error {
 // Batches yields batches that cover each offset from from up to End once: those of the file, and empty ones between.
 func (p Partition) Batches(dir string, from int64) iter.Seq2[protocol.Batch, error] {
 	return func(yield func(protocol.Batch, error) bool) {
-		var source io.Reader = io.MultiReader()
+		source := io.MultiReader()
 		if p.File != "" {
 			file, err := os.Open(filepath.Join(dir, p.File))
 			if err != nil {
@@ -113,7 +114,7 @@ func cover(source io.Reader, next, end int64, visit func(protocol.Batch) bool) e
 		batch, err := readBatch(source)
 		gapEnd := end
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 		case err != nil:
 			return err
 		case batch.LastOffset() < next:
@@ -146,7 +147,7 @@ func readBatch(source io.Reader) (protocol.Batch, error) {
 	if batch.Size() < len(batch) || batch.Size() > MaxBatchBytes || batch.BaseOffset() < 0 || batch.LastOffset() < batch.BaseOffset() {
 		return nil, errors.New("it has a damaged batch")
 	}
-	batch = append(batch, make([]byte, batch.Size()-len(batch))...)
+	batch = slices.Grow(batch, batch.Size()-len(batch))[:batch.Size()]
 	if _, err := io.ReadFull(source, batch[protocol.BatchHeaderSize:]); err != nil {
 		return nil, fmt.Errorf("its last batch is cut short: %v", err)
 	}

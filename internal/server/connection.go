@@ -86,7 +86,7 @@ func (c *connection) serve() {
 			c.sitOutThrottle()
 		}
 	}
-	if errors.Is(err, protocol.ErrMalformed) {
+	if errors.Is(err, protocol.ErrMalformed) && c.server.malformedLogRate.Allow() {
 		c.server.logger.Warn("closing a connection", "client", c.socket.RemoteAddr().String(), "error", err)
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		c.server.logger.Debug("connection ended", "client", c.socket.RemoteAddr().String(), "error", err)

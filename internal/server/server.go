@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/sillage-io/sillage/internal/auth/login"
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/metrics"
@@ -48,6 +50,9 @@ type Server struct {
 	txns   transactions
 	shares shares
 
+	// malformedLogRate keeps a stranger from filling the disk with warnings.
+	malformedLogRate *rate.Limiter
+
 	traffic traffic
 	lags    cluster.Service[[]position, []lag]
 
@@ -79,6 +84,7 @@ func New(config Config) *Server {
 		connections: make(map[*connection]struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.malformedLogRate = rate.NewLimiter(denialsLoggedPerSecond, denialLogBurst)
 	s.refusals = login.NewRefusals(s.logger)
 	s.authorizer = newAuthorizer(s.member.Settings())
 	s.admission, s.memory, s.quotas = newAdmission(), memory.NewBudget(s.member.Settings().RequestMemoryBytes), newQuotaMeter(s.member.Settings())

@@ -122,7 +122,8 @@ func TestEachChangeOfAFileIsLoggedOnce(t *testing.T) {
 		return w.Current()
 	}
 	authtest.Replace(t, path, "broken")
-	kept := look() == first && look() == first
+	kept := look() == first
+	kept = look() == first && kept
 	if err := os.Remove(path); err != nil {
 		t.Fatal(err)
 	}
