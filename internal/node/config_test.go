@@ -207,8 +207,8 @@ func TestDockerUnderscores(t *testing.T) {
 }
 
 func TestSetVariableKeepsCommasInValues(t *testing.T) {
-	got := splitAssignments("a.b=1,log.cleanup.policy=compact,delete; listeners=A://:1, B://:2\nc=")
-	if want := []string{"a.b=1", "log.cleanup.policy=compact,delete", "listeners=A://:1, B://:2", "c="}; !slices.Equal(got, want) {
+	got := splitAssignments("a.b=1,log.cleanup.policy=compact,delete; listeners=A://:1, B://:2\nc= super.users=User:CN=a,OU=b;User:c")
+	if want := []string{"a.b=1", "log.cleanup.policy=compact,delete", "listeners=A://:1, B://:2", "c=", "super.users=User:CN=a,OU=b;User:c"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

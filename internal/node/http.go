@@ -47,6 +47,12 @@ func newHTTPServer(guards *guards, notReady func() error, logger *slog.Logger) *
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, nil) })
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, notReady()) })
+	for _, probe := range []string{"/healthz", "/readyz"} {
+		routes.HandleFunc(probe, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", "GET, HEAD")
+			http.Error(w, "a probe is a GET", http.StatusMethodNotAllowed)
+		})
+	}
 	routes.HandleFunc("/", h.serveGuarded)
 	connections := &lobby.Lobby{Size: maxHTTPConnections}
 	h.Server = http.Server{

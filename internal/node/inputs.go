@@ -218,7 +218,7 @@ func (in *inputs) assign(assignments []string, source string, rank rank) error {
 
 // nextAssignment finds a separator that a setting's name follows, so that
 // values keep their own commas, as in User:CN=a,OU=b.
-var nextAssignment = regexp.MustCompile(`[\s,;]+([A-Za-z][\w-]*\.[\w.-]*=|listeners=)`)
+var nextAssignment = regexp.MustCompile(`[\s,;]+([a-z][\w.-]*=)`)
 
 // splitAssignments splits the value of SILLAGE_SET.
 func splitAssignments(text string) []string {
