@@ -104,6 +104,13 @@ func TestEveryAPIAnswersARequestThatNamesNothing(t *testing.T) {
 				if fetch, ok := request.(*kmsg.OffsetFetchRequest); ok {
 					fetch.Topics, fetch.Groups = []kmsg.OffsetFetchRequestTopic{}, []kmsg.OffsetFetchRequestGroup{{}}
 				}
+				if filter, ok := request.(*kmsg.DescribeACLsRequest); ok {
+					filter.ResourceType, filter.ResourcePatternType = kmsg.ACLResourceTypeAny, kmsg.ACLResourcePatternTypeAny
+					filter.Operation, filter.PermissionType = kmsg.ACLOperationAny, kmsg.ACLPermissionTypeAny
+				}
+				if key == kmsg.AddPartitionsToTxn && version >= 4 && !noTransactions.applies(t) {
+					continue
+				}
 				c := dial(t, seed(t))
 				send[kmsg.Response](t, c, request).await(t)
 				c.wantUsable(t)

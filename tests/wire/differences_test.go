@@ -39,6 +39,7 @@ const (
 	repeatedNonce      difference = "SCRAM nonces"
 	releasesWake       difference = "Released records"
 	sharesAreFenced    difference = "Resetting a share group"
+	noTransactions     difference = "Adding partitions to no transaction"
 	gentleUnregister   difference = "Unregistering a broker"
 )
 
