@@ -193,6 +193,8 @@ func (c *container) start() {
 func (c *container) kill() {
 	_ = c.process.Process.Kill()
 	_ = c.process.Wait()
+	// The kernel frees a network namespace when it gets round to it. Until then, this one would answer for the next at its address.
+	_ = exec.Command("ip", "link", "delete", fmt.Sprint("veth", c.process.Process.Pid)).Run() // It may be gone.
 }
 
 func (c *container) log() string { return string(must(os.ReadFile(filepath.Join(c.root, "log")))) }

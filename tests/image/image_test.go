@@ -83,6 +83,7 @@ func TestDefaults(t *testing.T) {
 	if owner := format.Sys().(*syscall.Stat_t).Uid; owner == 0 {
 		t.Error("the broker ran as root")
 	}
+	broker.kill()
 	broker.start()
 	broker.awaitHealthy()
 	host(t).expect(t, "broker consume greetings --until end", "hello\n")
