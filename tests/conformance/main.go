@@ -33,6 +33,7 @@ const (
 	primer = `^TestClient_ProduceLargeMessages$`
 
 	brokerLogLines = 30
+	maxRuns        = 4
 )
 
 // brokerSettings shorten waits, but for the delivery limit, which the share tests count on.
@@ -101,6 +102,10 @@ func (o *options) runOn(ctx context.Context, size int) (err error) {
 
 	began := time.Now()
 	report, err := o.test(ctx, cluster)
+	for runs := 1; runs < maxRuns && report != nil && report.lostOnlyTheRace(); runs++ {
+		fmt.Println(racyTest, "lost its own race; running the suite again")
+		report, err = o.test(ctx, cluster)
+	}
 	for _, broker := range cluster.Brokers {
 		if o.verbose {
 			fmt.Printf("The log of broker %d:\n%s", broker.ID, broker.Log())

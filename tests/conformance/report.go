@@ -16,6 +16,10 @@ const (
 	// skipsOnKafka needs a broker that does not advertise Produce v2. Kafka 4.4 advertises it too.
 	skipsOnKafka = "TestIssueProduceBrokerTooOldFailsRecords"
 
+	// racyTest polls until it has seen two topics, and counts __consumer_offsets, which it also reads, as one.
+	// So it stops before its patience is over, and fails, if that topic's broker answers before the second's.
+	racyTest, racyTestPatienceSeconds = "Test848RegexBrokerResolves", 30
+
 	keptLines = 60
 )
 
@@ -27,6 +31,7 @@ type event struct {
 
 type outcome struct {
 	action    string // pass, fail or skip; empty while the test runs
+	seconds   float64
 	unchecked bool
 	lastLines []string
 }
@@ -55,7 +60,7 @@ func readReport(events io.Reader, progress, echo io.Writer) (*report, error) {
 			test.unchecked = test.unchecked || strings.Contains(e.Output, skippedChecks)
 			test.lastLines = append(test.lastLines[max(len(test.lastLines)-keptLines+1, 0):], e.Output)
 		case "pass", "fail", "skip":
-			if test.action = e.Action; e.Test != "" {
+			if test.action, test.seconds = e.Action, e.Elapsed; e.Test != "" {
 				_, _ = fmt.Fprintf(progress, "%s %6.1fs  %s\n", e.Action, e.Elapsed, e.Test)
 			}
 		}
@@ -93,6 +98,18 @@ func (r *report) verdict(expected int) error {
 		problems = append(problems, fmt.Errorf("%d tests ran, of at least %d", topLevel, expected))
 	}
 	return errors.Join(problems...)
+}
+
+// lostOnlyTheRace reports whether racyTest stopped polling too soon, and nothing else failed.
+func (r *report) lostOnlyTheRace() bool {
+	for name, test := range r.tests {
+		if name != "" && name != racyTest && (test.action == "fail" || test.action == "" || test.unchecked) {
+			return false
+		}
+	}
+	test := r.tests[racyTest]
+	return test != nil && test.action == "fail" && test.seconds < racyTestPatienceSeconds &&
+		strings.Contains(strings.Join(test.lastLines, ""), "did not consume from")
 }
 
 func (r *report) summary() string {
