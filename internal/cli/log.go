@@ -12,9 +12,9 @@ import (
 )
 
 func newLogCommand() *cobra.Command {
-	cmd := newParentCommand("log", "Inspect the data folder of a stopped broker", `  broker log verify --data-dir /var/lib/sillage
+	cmd := newParentCommand("log", "Inspect or repair the data folder of a stopped broker", `  broker log verify --data-dir /var/lib/sillage
   broker log dump records --data-dir /var/lib/sillage --topic orders`)
-	cmd.AddCommand(newLogDumpCommand(), newLogVerifyCommand())
+	cmd.AddCommand(newLogDumpCommand(), newLogVerifyCommand(), newLogRepairCommand())
 	return cmd
 }
 

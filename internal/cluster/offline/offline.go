@@ -1,4 +1,4 @@
-// Package offline reads the data folder of a stopped broker, and changes nothing in it.
+// Package offline reads the data folder of a stopped broker. Only Repair changes it.
 //
 // It is not offered to other programs.
 package offline
@@ -35,8 +35,10 @@ type Partition struct {
 }
 
 // Open fails on a folder that is in use, or whose database cannot be read. The folder must be closed.
-func Open(path string) (*Folder, error) {
-	folder, err := storage.OpenReadOnly(path)
+func Open(path string) (*Folder, error) { return openWith(storage.OpenReadOnly, path) }
+
+func openWith(open func(path string) (*storage.Folder, error), path string) (*Folder, error) {
+	folder, err := open(path)
 	if err != nil {
 		return nil, err
 	}
