@@ -201,6 +201,7 @@ func (s *Shard) storeCheckpoint(next *checkpoint) error {
 	}
 	s.checkpoint.Store(next)
 	s.checkpointed.Fire()
+	s.logger.Debug("checkpoint stored", "entry", next.Index)
 	return nil
 }
 

@@ -3,10 +3,10 @@ package cluster
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sillage-io/sillage/internal/wallclock"
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/replication"
@@ -93,7 +93,7 @@ func (m *Member) Append(ctx context.Context, writes []Write) *Appending {
 			SegmentBytes: replica.Settings.SegmentBytes, SegmentMs: replica.Settings.RollMs(),
 		})
 	}
-	nowMs := time.Now().UnixMilli()
+	nowMs := wallclock.Now().UnixMilli()
 	for i := range a.entries {
 		entry := &a.entries[i]
 		entry.proposal, entry.writes = entry.shard.Propose(ctx, partition.WriteEntry(nowMs, entry.writes)), nil

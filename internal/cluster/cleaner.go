@@ -12,6 +12,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/internal/wallclock"
 	"github.com/sillage-io/sillage/log"
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/replication"
@@ -98,7 +99,7 @@ func compactionOf(configs *settings.Topic, internal bool) log.Compaction {
 func (c *cleaner) round(ctx context.Context) (unfinished bool) {
 	_, leads := c.shard.Serving()
 	now := circumstances{c.shard.AppliedIndex(), c.member.Image().Revision, leads}
-	if now == c.seen && time.Now().UnixMilli() < c.quietUntilMs {
+	if now == c.seen && wallclock.Now().UnixMilli() < c.quietUntilMs {
 		return false
 	}
 	c.seen = now
@@ -125,7 +126,7 @@ func (c *cleaner) round(ctx context.Context) (unfinished bool) {
 
 // survey returns the partitions to clean, each with the offset to stop at, and those whose last segments should end.
 func (c *cleaner) survey() (due map[*partition.Partition]int64, rolls []partition.ID) {
-	now := time.Now()
+	now := wallclock.Now()
 	maps.DeleteFunc(c.failedUntil, func(_ *partition.Partition, until time.Time) bool { return now.After(until) })
 	due, c.quietUntilMs = map[*partition.Partition]int64{}, math.MaxInt64
 	partitions, _ := partitionsOf(c.shard).All()
@@ -160,7 +161,7 @@ func (c *cleaner) clean(ctx context.Context, p *partition.Partition, end int64) 
 	case <-ctx.Done():
 		return false
 	}
-	began := time.Now()
+	began := wallclock.Now()
 	rules, compacted := c.rules(p)
 	need := p.Need(rules, end, began.UnixMilli())
 	if !compacted || !need.Clean {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sillage-io/sillage/internal/metrics"
+	"github.com/sillage-io/sillage/internal/wallclock"
 )
 
 // ReadMetrics reports the health of the cluster as this broker sees it, and its own disk.
@@ -48,7 +49,7 @@ func (m *Member) readPartitionMetrics(scrape metrics.Scrape, view *View) {
 			counts.held++
 			size += replica.SizeBytes()
 			if writtenMs, open := replica.QuietestTransactionMs(); open && replica.Leads {
-				oldestOpen = max(oldestOpen, time.Since(time.UnixMilli(writtenMs)))
+				oldestOpen = max(oldestOpen, wallclock.Now().Sub(time.UnixMilli(writtenMs)))
 			}
 		}
 		if size > 0 {

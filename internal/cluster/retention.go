@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/internal/wallclock"
 	"github.com/sillage-io/sillage/log"
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/replication"
@@ -13,7 +14,7 @@ import (
 func (m *Member) enforceRetention() {
 	interval := func(b *settings.Broker) time.Duration { return b.RetentionCheckInterval }
 	m.forLedShards(interval, func(shard *replication.Shard, partitions []*partition.Partition) {
-		image, broker, nowMs := m.Image(), m.Settings(), time.Now().UnixMilli()
+		image, broker, nowMs := m.Image(), m.Settings(), wallclock.Now().UnixMilli()
 		var trims []partition.Trim
 		for _, p := range partitions {
 			topic := image.TopicByID(p.ID().Topic)
@@ -24,6 +25,7 @@ func (m *Member) enforceRetention() {
 			retained := p.RetainedStart(log.Retention{Ms: configs.RetentionMs, Bytes: configs.RetentionBytes}, nowMs)
 			if start, _ := p.Bounds(); retained > start {
 				trims = append(trims, partition.Trim{ID: p.ID(), Offset: retained})
+				m.config.Logger.Debug("retention is due", "partition", p.ID().String(), "start", retained)
 			}
 		}
 		if len(trims) > 0 {
@@ -35,7 +37,7 @@ func (m *Member) enforceRetention() {
 func (m *Member) expireProducers() {
 	interval := func(b *settings.Broker) time.Duration { return b.ProducerIDExpirationCheckInterval }
 	m.forLedShards(interval, func(shard *replication.Shard, partitions []*partition.Partition) {
-		beforeMs := time.Now().Add(-m.Settings().ProducerIDExpiration).UnixMilli()
+		beforeMs := wallclock.Now().Add(-m.Settings().ProducerIDExpiration).UnixMilli()
 		var idle []partition.ID
 		for _, p := range partitions {
 			if p.HasProducerIdleSince(beforeMs) {

@@ -133,7 +133,11 @@ func (n *Node) startParts(ctx context.Context, config *Config) error {
 	if n.ports.http != nil {
 		go func() { _ = n.http.Serve(guards.withTLS(n.ports.http)) }() // it returns when closed
 	}
-	if n.folder, err = storage.OpenFolder(storage.OS(), dataDir, n.logger); err != nil {
+	fsys, err := machine(n.logger)
+	if err != nil {
+		return err
+	}
+	if n.folder, err = storage.OpenFolder(fsys, dataDir, n.logger); err != nil {
 		return err
 	}
 	if n.member, err = cluster.Open(ctx, n.memberConfig(config, guards)); err != nil {

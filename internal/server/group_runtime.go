@@ -10,6 +10,7 @@ import (
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/server/coordinator"
+	"github.com/sillage-io/sillage/internal/wallclock"
 )
 
 type groupRuntime = coordinator.Runtime[*groupMachine]
@@ -66,7 +67,7 @@ func (s *Server) newGroupMachine(log coordinator.Log) *groupMachine {
 // a topic that this broker has not heard of, and they must not pass for those of a deleted one.
 func (m *groupMachine) Start(ctx context.Context) (err error) {
 	if m.image, err = m.member.Sync(ctx); err == nil {
-		m.Coordinator.Start(time.Now(), groupTopics{m.image})
+		m.Coordinator.Start(wallclock.Now(), groupTopics{m.image})
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sillage-io/sillage/internal/metrics"
+	"github.com/sillage-io/sillage/internal/wallclock"
 	"github.com/sillage-io/sillage/log"
 	"github.com/sillage-io/sillage/partition"
 )
@@ -52,7 +53,7 @@ func (s *Server) answerLags(ctx context.Context, positions []position) []lag {
 			// Markers and aborted records at the end are never read, and are no lag.
 			next.Offset = max(offset, replica.LastStable())
 		} else if next.Timestamp >= 0 {
-			lags[i].AgeMs = max(0, time.Now().UnixMilli()-next.Timestamp)
+			lags[i].AgeMs = max(0, wallclock.Now().UnixMilli()-next.Timestamp)
 		}
 		lags[i].Records = max(0, end-next.Offset)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/internal/wallclock"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -39,7 +40,7 @@ func (s *Server) produce(c *connection, header protocol.RequestHeader, body []by
 	if err != nil {
 		return err
 	}
-	now := time.Now()
+	now := wallclock.Now()
 	p := &production{
 		server: s, started: now,
 		correlationID: header.CorrelationID, acks: request.Acks, deadline: now.Add(requestTimeout(request.TimeoutMillis)),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/internal/wallclock"
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/share"
@@ -115,7 +116,7 @@ func shareStart(replica cluster.Replica, reset settings.OffsetReset) (int64, err
 		return start, nil
 	}
 	if reset.ByDuration {
-		found, err := replica.FirstAtOrAfter(max(0, time.Now().Add(-reset.Age).UnixMilli()))
+		found, err := replica.FirstAtOrAfter(max(0, wallclock.Now().Add(-reset.Age).UnixMilli()))
 		if err != nil || found.Offset >= 0 {
 			return found.Offset, err
 		}
@@ -154,7 +155,7 @@ func (p *sharePartition) change(group settings.Group, op func(d *share.Delivery,
 	if p.delivery == nil {
 		return nil, errNoShareLocks
 	}
-	now, rules := time.Now(), shareRules(group)
+	now, rules := wallclock.Now(), shareRules(group)
 	p.delivery.Expire(now, rules)
 	err := op(p.delivery, now, rules)
 	if p.delivery.Revision() != p.savedRevision {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/internal/wallclock"
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/txn"
@@ -112,7 +113,7 @@ func (s *Server) writeMarkers(ctx context.Context, orders []markerOrder) [][]int
 	type place struct{ order, partition int }
 	var writes []cluster.Write
 	var places []place
-	codes, nowMs := make([][]int16, len(orders)), time.Now().UnixMilli()
+	codes, nowMs := make([][]int16, len(orders)), wallclock.Now().UnixMilli()
 	for i, order := range orders {
 		codes[i] = make([]int16, len(order.Partitions))
 		batch := protocol.MarkerBatch(order.Marker, nowMs)

@@ -13,6 +13,7 @@ import (
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 	"github.com/sillage-io/sillage/internal/server/coordinator"
+	"github.com/sillage-io/sillage/internal/wallclock"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/replication/peer"
 	"github.com/sillage-io/sillage/txn"
@@ -150,7 +151,7 @@ func (s *Server) newTxnMachine(log coordinator.Log) *txnMachine {
 }
 
 func (m *txnMachine) Start(context.Context) error {
-	m.Coordinator.Start(time.Now())
+	m.Coordinator.Start(wallclock.Now())
 	return nil
 }
 

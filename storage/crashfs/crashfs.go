@@ -109,9 +109,19 @@ func (f *FS) FailOnce(match func(Op) bool) {
 // Survivor returns a new file system with what a power cut at this moment would leave.
 // The same history and seed give the same result. The original is unaffected.
 func (f *FS) Survivor(seed uint64) *FS {
+	random := rand.New(rand.NewPCG(seed, 0))
+	return f.survivor(func(count int) []bool { return survivingAtRandom(random, count) })
+}
+
+// Synced is the Survivor that has nothing unsynced.
+func (f *FS) Synced() *FS {
+	return f.survivor(func(count int) []bool { return make([]bool, count) })
+}
+
+func (f *FS) survivor(surviving func(count int) []bool) *FS {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return &FS{root: f.root.survivor(rand.New(rand.NewPCG(seed, 0)), map[*node]*node{})}
+	return &FS{root: f.root.survivor(surviving, map[*node]*node{})}
 }
 
 // Clone returns a new file system with what killing the process at this moment would leave:

@@ -63,8 +63,8 @@ func (n *node) syncTree() {
 	}
 }
 
-// surviving chooses which of a node's unsynced changes reached the disk.
-func surviving(random *rand.Rand, count int) []bool {
+// survivingAtRandom chooses which of a node's unsynced changes reached the disk.
+func survivingAtRandom(random *rand.Rand, count int) []bool {
 	kept := make([]bool, count)
 	if count == 0 {
 		return kept
@@ -85,14 +85,14 @@ func surviving(random *rand.Rand, count int) []bool {
 }
 
 // survivor copies n as a power cut leaves it. Hard links stay shared through copies.
-func (n *node) survivor(random *rand.Rand, copies map[*node]*node) *node {
+func (n *node) survivor(surviving func(count int) []bool, copies map[*node]*node) *node {
 	if copies[n] != nil {
 		return copies[n]
 	}
 	left := &node{isFolder: n.isFolder, data: n.durableData.clone(), names: maps.Clone(n.durableNames)}
 	copies[n] = left
 
-	for i, kept := range surviving(random, len(n.unsyncedData)) {
+	for i, kept := range surviving(len(n.unsyncedData)) {
 		if kept {
 			left.data.apply(n.unsyncedData[i])
 		}
@@ -100,14 +100,14 @@ func (n *node) survivor(random *rand.Rand, copies map[*node]*node) *node {
 	left.durableData = left.data.clone()
 
 	inOrder := true
-	for i, kept := range surviving(random, len(n.unsyncedNames)) {
+	for i, kept := range surviving(len(n.unsyncedNames)) {
 		inOrder = inOrder && kept
 		if change := n.unsyncedNames[i]; inOrder || kept && change.removed == "" && n.isFirstUse(i) {
 			change.applyTo(left.names)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(left.names)) {
-		left.names[name] = left.names[name].survivor(random, copies)
+		left.names[name] = left.names[name].survivor(surviving, copies)
 	}
 	left.durableNames = maps.Clone(left.names)
 	return left

@@ -71,7 +71,7 @@ type options struct {
 type cluster struct {
 	t       *testing.T
 	options options
-	network *switchboard
+	network *harness.Switchboard
 	brokers *harness.Cluster
 
 	mu    sync.Mutex
@@ -83,7 +83,8 @@ type cluster struct {
 // startCluster founds a cluster of the brokers 1 to size.
 func startCluster(t *testing.T, size int, o options) *cluster {
 	t.Parallel()
-	c := &cluster{t: t, options: o, network: newSwitchboard(t), nodes: map[int32]*node{}, absent: map[int32]bool{}}
+	c := &cluster{t: t, options: o, network: harness.NewSwitchboard(), nodes: map[int32]*node{}, absent: map[int32]bool{}}
+	t.Cleanup(c.network.Close)
 	settings := map[string]string{"offsets.topic.num.partitions": "3", "group.initial.rebalance.delay.ms": "0"}
 	maps.Copy(settings, o.settings)
 	var err error
@@ -102,7 +103,7 @@ func (c *cluster) enrol(broker *harness.Broker, o *harness.Options) {
 	if dir := c.options.dataDirs[id]; dir != "" {
 		o.Args = append(o.Args, "--data-dir", dir)
 	}
-	broker.AdvertisedPeerAddr = c.network.front(c.t, id, broker.PeerAddr)
+	must(c.t, c.network.FrontPeerPort(broker))
 	c.t.Cleanup(func() {
 		log := broker.Log()
 		if strings.Contains(log, "\ngoroutine ") {
@@ -222,7 +223,7 @@ func (c *cluster) stop(id int32) {
 func (c *cluster) setCutOff(id int32, cutOff bool) {
 	c.t.Logf("%s cut off %d: %v", clock(), id, cutOff)
 	c.setAbsent(id, cutOff)
-	c.network.setCutOff(id, cutOff)
+	c.network.Set(harness.Cut{From: id, To: harness.AnyBroker, BothWays: true}, cutOff)
 }
 
 func (c *cluster) context(timeout time.Duration) context.Context {

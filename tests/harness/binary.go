@@ -39,8 +39,8 @@ func ModuleRoot() (string, error) {
 
 var buildBinary = sync.OnceValues(func() (string, error) { return TaggedBinary("") })
 
-// TaggedBinary builds the broker with build tags, anew at each call.
-func TaggedBinary(tags string) (string, error) {
+// TaggedBinary builds the broker with build tags and more flags of `go build`, anew at each call.
+func TaggedBinary(tags string, flags ...string) (string, error) {
 	root, err := ModuleRoot()
 	if err != nil {
 		return "", err
@@ -50,7 +50,8 @@ func TaggedBinary(tags string) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, "broker")
-	build := Command(context.Background(), "go", "build", "-buildvcs=false", "-tags="+tags, "-o", path, "./cmd/broker")
+	args := append([]string{"build", "-buildvcs=false", "-tags=" + tags, "-o", path}, flags...)
+	build := Command(context.Background(), "go", append(args, "./cmd/broker")...)
 	build.Dir = root
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {

@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -23,11 +22,13 @@ func Start(options Options) (*Broker, error) {
 }
 
 func newSillage(options Options) (*Broker, error) {
-	binary, err := Binary()
-	if err != nil {
-		return nil, err
+	binary := options.Binary
+	if binary == "" {
+		var err error
+		if binary, err = Binary(); err != nil {
+			return nil, err
+		}
 	}
-	binary = cmp.Or(options.Binary, binary)
 	b, err := newBroker(options)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sillage-io/sillage/internal/wallclock"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -141,7 +142,7 @@ func (p *Partition[M]) step(transaction *Transaction, op func(M, time.Time)) {
 			p.broken = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	op(p.machine, time.Now())
+	op(p.machine, wallclock.Now())
 	var records []protocol.Record
 	if records, p.broken = p.machine.TakeRecords(); p.broken == nil && len(records) > 0 {
 		p.enqueue(transaction, records)
