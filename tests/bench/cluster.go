@@ -2,33 +2,59 @@ package main
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
-// contender is a kind of broker. Both run with their default settings, but for min.insync.replicas in a cluster.
+// The sides of the comparison.
+const (
+	sillage       = "sillage"
+	kafka         = "kafka"
+	kafkaFlushing = "kafka-flush" // the same brokers, with flush.messages=1 on the topic
+	machine       = "machine"     // no broker at all
+)
+
+// contender is a kind of broker.
 type contender struct {
 	name         string
 	startBroker  func(harness.Options) (*harness.Broker, error)
 	startCluster func(int, harness.Options) (*harness.Cluster, error)
+	settings     map[string]string
 }
 
-// The report divides the first by the second.
+// The settings differ from the defaults only so that retention, which would wait for minutes, acts within a run.
 var contenders = []contender{
-	{"sillage", harness.Start, harness.StartCluster},
-	{"kafka", harness.StartKafka, harness.StartKafkaCluster},
+	{sillage, harness.Start, harness.StartCluster, map[string]string{"log.retention.check.interval.ms": "2000"}},
+	{kafka, harness.StartKafka, harness.StartKafkaCluster, map[string]string{
+		"log.retention.check.interval.ms": "2000", "log.initial.task.delay.ms": "1000", "log.segment.delete.delay.ms": "1000",
+	}},
 }
 
 func (c contender) String() string { return c.name }
 
-func (c contender) start(size int) (cluster, error) {
-	if size == 1 {
-		broker, err := c.startBroker(harness.Options{})
-		return cluster{broker}, err
+// start runs brokers on empty folders.
+func (c contender) start(p *plan) (cluster, error) {
+	options := harness.Options{Settings: maps.Clone(c.settings)}
+	if c.name == sillage && p.profiles != "" {
+		options.Args = []string{"--profiling"}
 	}
-	started, err := c.startCluster(size, harness.Options{Settings: map[string]string{"min.insync.replicas": "2"}})
+	flushDirtyPages()
+	if p.brokers == 1 {
+		broker, err := c.startBroker(options)
+		if err != nil {
+			return nil, err
+		}
+		return cluster{broker}, nil
+	}
+	options.Settings["min.insync.replicas"] = "2"
+	started, err := c.startCluster(p.brokers, options)
 	if err != nil {
 		return nil, err
 	}
@@ -45,35 +71,59 @@ func (c cluster) addrs() (addrs []string) {
 	return addrs
 }
 
-func (c cluster) cpuTime() (time.Duration, error) { return sum(c, cpuTime) }
-
-func (c cluster) memory(field string) (int64, error) {
-	return sum(c, func(pid int) (int64, error) { return memory(pid, field) })
+// newClient retries at once, so that no figure includes the client's own back-off.
+func (c cluster) newClient(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(c.addrs()...),
+		kgo.MetadataMinAge(retryWait),
+		kgo.RetryBackoffFn(func(int) time.Duration { return retryWait }),
+		kgo.RequestRetries(int(stallLimit / retryWait)),
+		kgo.ProduceRequestTimeout(30 * time.Second), // as in Kafka's Java client
+		kgo.UnknownTopicRetries(-1),
+		kgo.DisableClientMetrics(),
+	}, options...)...)
 }
 
-func sum[T ~int64](c cluster, read func(pid int) (T, error)) (total T, err error) {
-	for _, broker := range c {
-		value, err := read(broker.PID())
-		if err != nil {
-			return 0, err
-		}
-		total += value
+func (c cluster) administer(use func(*kadm.Client) error) error {
+	client, err := c.newClient()
+	if err != nil {
+		return err
 	}
-	return total, nil
+	defer client.Close()
+	admin := kadm.NewClient(client)
+	admin.SetTimeoutMillis(int32(stallLimit.Milliseconds()))
+	return use(admin)
 }
 
-func (c cluster) log() string {
-	var logs []string
-	for _, broker := range c {
-		logs = append(logs, broker.Log())
-	}
-	return strings.Join(logs, "\n")
+func (c cluster) running() bool {
+	return len(c) > 0 && !slices.ContainsFunc(c, func(b *harness.Broker) bool { return !b.Running() })
 }
 
-// close kills the brokers and deletes their data, whose dirty pages then need no writing.
-func (c cluster) close() (err error) {
+func (c cluster) each(do func(*harness.Broker) error) (err error) {
 	for _, broker := range c {
-		err = errors.Join(err, broker.Close())
+		err = errors.Join(err, do(broker))
 	}
 	return err
 }
+
+func sum[T ~int64](c cluster, read func(pid int) (T, error)) (total T, err error) {
+	err = c.each(func(b *harness.Broker) error {
+		value, err := read(b.PID())
+		total += value
+		return err
+	})
+	return total, err
+}
+
+// logTail returns the last lines that each broker printed.
+func (c cluster) logTail() string {
+	var tails []string
+	for _, broker := range c {
+		lines := strings.Split(strings.TrimSpace(broker.Log()), "\n")
+		tails = append(tails, lines[max(0, len(lines)-20):]...)
+	}
+	return strings.Join(tails, "\n")
+}
+
+// close kills the brokers and deletes their data, whose dirty pages then need no writing.
+func (c cluster) close() error { return c.each((*harness.Broker).Close) }

@@ -23,13 +23,14 @@ const (
 )
 
 // failOver times how long the partitions that a broker leads take no writes after it is lost.
-func failOver(lose func(*harness.Broker) error) func(context.Context, *topic, plan) ([]figure, error) {
-	return func(ctx context.Context, t *topic, p plan) ([]figure, error) {
-		if err := t.fillAndRest(ctx, p.warmup); err != nil {
+func failOver(partitions int, lose func(*harness.Broker) error) runner {
+	return func(ctx context.Context, run *trial) ([]figure, error) {
+		t, err := run.fillAndRest(ctx, partitions)
+		if err != nil {
 			return nil, err
 		}
 		// In turn, so that the runs include the broker that also leads the metadata.
-		victim := t.brokers[p.round%len(t.brokers)]
+		victim := t.brokers[run.round%len(t.brokers)]
 		probe, err := t.newWriteProbe(ctx, victim)
 		if err != nil {
 			return nil, err
@@ -82,7 +83,7 @@ func (t *topic) newWriteProbe(ctx context.Context, victim *harness.Broker) (*wri
 		return nil, fmt.Errorf("broker %d leads no partition", victim.ID)
 	}
 	p.survivors = slices.DeleteFunc(slices.Clone(t.brokers), func(b *harness.Broker) bool { return b == victim })
-	p.client, err = t.newClient(kgo.SeedBrokers(p.survivors.addrs()...), kgo.ProduceRequestTimeout(probeTimeout))
+	p.client, err = t.brokers.newClient(kgo.SeedBrokers(p.survivors.addrs()...), kgo.ProduceRequestTimeout(probeTimeout))
 	return p, err
 }
 
@@ -128,7 +129,7 @@ func (p *writeProbe) pending(described kmsg.MetadataResponseTopic, avoid int32) 
 
 // write fails only if a record was lost. What is refused or unanswered stays pending.
 func (p *writeProbe) write(ctx context.Context, leader int32, topicID [16]byte, partitions []int32) error {
-	batch := protocol.NewBatch([]protocol.Record{{Timestamp: time.Now().UnixMilli(), Value: p.topic.value(0)}})
+	batch := protocol.NewBatch([]protocol.Record{{Timestamp: time.Now().UnixMilli(), Value: p.topic.values.at(0)}})
 	topic := kmsg.ProduceRequestTopic{Topic: p.topic.name, TopicID: topicID}
 	for _, partition := range partitions {
 		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: partition, Records: batch})

@@ -6,40 +6,43 @@ import (
 	"time"
 )
 
-// fillAndRest writes a record to each partition, so that all exist on disk, and leaves the brokers alone for a while.
-func (t *topic) fillAndRest(ctx context.Context, rest time.Duration) error {
-	if _, err := t.awaitSettled(ctx); err != nil {
-		return err
-	}
-	producer, err := t.newProducer(ctx)
+// fillAndRest writes a record to each partition of a new topic, so that all exist on disk, and leaves the brokers alone for a while.
+func (t *trial) fillAndRest(ctx context.Context, partitions int) (*topic, error) {
+	topic, err := t.topic(ctx, sparse(partitions))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	producer.close()
+	topic.disconnect()
 	flushDirtyPages()
-	time.Sleep(rest)
-	return nil
+	time.Sleep(t.warmup)
+	return topic, nil
 }
 
 // stayIdle reports the busiest and the largest broker while no client is connected.
-func stayIdle(ctx context.Context, t *topic, p plan) ([]figure, error) {
-	if err := t.fillAndRest(ctx, p.warmup); err != nil {
-		return nil, err
+func stayIdle(partitions int) runner {
+	return func(ctx context.Context, t *trial) ([]figure, error) {
+		if _, err := t.fillAndRest(ctx, partitions); err != nil {
+			return nil, err
+		}
+		return t.system.brokers.watchIdle(t.idle)
 	}
-	before := make([]time.Duration, len(t.brokers))
-	for i, broker := range t.brokers {
+}
+
+func (c cluster) watchIdle(period time.Duration) ([]figure, error) {
+	before := make([]time.Duration, len(c))
+	for i, broker := range c {
 		var err error
 		if before[i], err = cpuTime(broker.PID()); err != nil {
 			return nil, err
 		}
 	}
 	start := time.Now()
-	time.Sleep(p.idle)
+	time.Sleep(period)
 	var busiest time.Duration
 	var largest int64
-	for i, broker := range t.brokers {
+	for i, broker := range c {
 		after, cpuErr := cpuTime(broker.PID())
-		resident, memoryErr := memory(broker.PID(), residentNow)
+		resident, memoryErr := residentNow(broker.PID())
 		if err := errors.Join(cpuErr, memoryErr); err != nil {
 			return nil, err
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const settlePoll = 200 * time.Millisecond
+const settlePoll = 100 * time.Millisecond
 
 type partitionStates = []kmsg.MetadataResponseTopicPartition
 
@@ -37,7 +37,7 @@ func (t *topic) awaitSettled(ctx context.Context) (partitionStates, error) {
 }
 
 func (t *topic) awaitOnAll(ctx context.Context, holds func(kmsg.MetadataResponseTopicPartition) bool) (partitionStates, error) {
-	client, err := t.newClient()
+	client, err := t.brokers.newClient()
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (t *topic) awaitOnAll(ctx context.Context, holds func(kmsg.MetadataResponse
 	for _, broker := range t.brokers {
 		for ; ; time.Sleep(settlePoll) {
 			described, err = t.describe(ctx, client, broker.ID)
-			if err == nil && int64(len(described.Partitions)) == t.partitions && !slices.ContainsFunc(described.Partitions, fails) {
+			if err == nil && len(described.Partitions) == t.shape.partitions && !slices.ContainsFunc(described.Partitions, fails) {
 				break
 			}
 			if ctx.Err() != nil {
@@ -58,23 +58,22 @@ func (t *topic) awaitOnAll(ctx context.Context, holds func(kmsg.MetadataResponse
 	return described.Partitions, nil
 }
 
-// countingLeaderChanges adds, in a cluster, how many partitions changed leader during a workload.
-func countingLeaderChanges(run func(context.Context, *topic, plan) ([]figure, error)) func(context.Context, *topic, plan) ([]figure, error) {
-	return func(ctx context.Context, t *topic, p plan) ([]figure, error) {
-		if len(t.brokers) == 1 {
-			return run(ctx, t, p)
-		}
-		before, err := t.awaitSettled(ctx)
-		if err != nil {
-			return nil, err
-		}
-		figures, err := run(ctx, t, p)
-		if err != nil {
-			return nil, err
-		}
-		after, err := t.awaitOnAll(ctx, func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader != noBroker })
-		return append(figures, figure{"leader changes", "partitions", float64(changedLeaders(before, after))}), err
+// countingLeaderChanges adds, in a cluster, how many partitions changed leader during a run.
+func (t *topic) countingLeaderChanges(ctx context.Context, run func() ([]figure, error)) ([]figure, error) {
+	if len(t.brokers) == 1 {
+		return run()
 	}
+	led := func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader != noBroker }
+	before, err := t.awaitOnAll(ctx, func(p kmsg.MetadataResponseTopicPartition) bool { return led(p) && len(p.ISR) == len(t.brokers) })
+	if err != nil {
+		return nil, err
+	}
+	figures, err := run()
+	if err != nil {
+		return nil, err
+	}
+	after, err := t.awaitOnAll(ctx, led)
+	return append(figures, figure{"leader changes", "partitions", float64(changedLeaders(before, after))}), err
 }
 
 // changedLeaders goes by epoch, so that a leader that left and came back counts.

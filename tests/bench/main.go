@@ -4,35 +4,47 @@
 //
 //	go run ./tests/bench
 //	go run ./tests/bench -brokers 3
-//	go run ./tests/bench -only sillage -workloads throughput-100 -runs 3 -warmup 0
+//	go run ./tests/bench -only sillage -workloads keyed -runs 1 -profile /tmp/profiles
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
+	"os/signal"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
-// plan is what the flags ask for.
+// plan is what the flags ask for, and what has come of it.
 type plan struct {
-	contenders []contender
-	workloads  []workload
-	brokers    int
-	runs       int
-	bytes      int64         // of values, for each workload that runs flat out
-	duration   time.Duration // of each workload that runs for a fixed time
-	warmup     time.Duration
-	idle       time.Duration // over which idle CPU is averaged
+	systems   []*system
+	workloads []workload
+	brokers   int
+	runs      int
 
-	round int // which run this is, from 0
+	bytes       int64         // of values, in a run of 1kb
+	storedBytes int64         // on all brokers together, for backlog and restart
+	rate        float64       // of the latency workload, in MB/s
+	duration    time.Duration // of each run that lasts a fixed time
+	warmup      time.Duration
+	settleLimit time.Duration
+	idle        time.Duration // over which idle CPU is averaged
+
+	reportOnly, details  bool
+	out, chart, profiles string
+	origin               origin
+	results              results
 }
 
 func main() {
@@ -42,59 +54,99 @@ func main() {
 		log.Print(err)
 		os.Exit(2)
 	}
+	ok := p.reportOnly || p.measureAll()
+	fmt.Print(p.results.markdown(p.details))
+	if !ok {
+		os.Exit(1)
+	}
+}
+
+func (p *plan) measureAll() bool {
 	if runtime.GOOS != "linux" {
 		log.Fatal("the benchmark needs Linux, to read the brokers' CPU time and memory")
 	}
 	if inMemory(os.TempDir()) {
 		log.Printf("Warning: %s is in memory, where fsync costs nothing. Set TMPDIR to a folder on a disk.", os.TempDir())
 	}
-	debug.SetGCPercent(400) // The client shares its cores with the broker.
-
-	results, err := p.execute(context.Background())
-	if err == nil {
-		fmt.Printf("Medians and ranges with -brokers %d -runs %d -mb %d -duration %v -warmup %v -idle %v, on %d cores\n\n",
-			p.brokers, p.runs, p.bytes/megabyte, p.duration, p.warmup, p.idle, runtime.NumCPU())
-		err = results.write(os.Stdout)
-	}
-	if err != nil {
+	if err := p.results.save(p.out); err != nil {
 		log.Fatal(err)
 	}
+	debug.SetGCPercent(400) // The client shares its cores with the broker.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process.
+
+	p.progress("Saving the results in %s", p.out)
+	defer p.progress("Done")
+	return p.execute(ctx)
 }
 
-func parseFlags() (p plan, err error) {
+func parseFlags() (*plan, error) {
+	p := &plan{origin: origin{time.Now(), strings.Join(os.Args[1:], " "), runtime.NumCPU()}}
 	only := flag.String("only", "", "measure only this `broker`: "+commaList(contenders))
-	chosen := flag.String("workloads", "", "comma-separated `names` from "+commaList(workloads)+" (default all; kill, cut and idle need -brokers 3)")
+	chosen := flag.String("workloads", "", "comma-separated `names` from "+commaList(workloads)+" (default those before txn-1)")
 	binary := flag.String("binary", "", "measure this prebuilt `file` in place of ./cmd/broker")
-	megabytes := flag.Int64("mb", 1000, "`megabytes` that each throughput workload produces in each run")
+	megabytes := flag.Int64("mb", 0, "`megabytes` in each run of 1kb (default 2400, or 1200 with -brokers 3)")
+	stored := flag.Int64("stored", 10_000, "`megabytes` on all brokers together, for backlog and restart")
+	reports := flag.String("report", "", "measure nothing, and report on these comma-separated `files` of results; later ones win")
 	flag.IntVar(&p.brokers, "brokers", 1, "brokers of each kind: 1, or 3 for a cluster")
-	flag.DurationVar(&p.idle, "idle", 20*time.Second, "length of each idle workload in each run")
 	flag.IntVar(&p.runs, "runs", 5, "runs of each broker")
-	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of each latency and txn workload in each run")
-	flag.DurationVar(&p.warmup, "warmup", 10*time.Second, "repeat the workloads unmeasured for at least this long after each start")
+	flag.Float64Var(&p.rate, "rate", 0, "`MB/s` of the latency workload (default half of the slower broker's result in 1kb)")
+	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of each run that lasts a fixed time")
+	flag.DurationVar(&p.warmup, "warmup", 6*time.Second, "least time under each workload before Kafka is measured; 0 skips all warm-ups")
+	flag.DurationVar(&p.settleLimit, "settle", time.Second, "longest wait for the brokers to be quiet, before and after a run")
+	flag.DurationVar(&p.idle, "idle", 20*time.Second, "length of each run of an idle workload")
+	flag.StringVar(&p.out, "out", "", "save the results in this JSON `file`, beside those that it holds (default a new temporary file)")
+	flag.StringVar(&p.chart, "chart", "", "draw the ratios and their targets in this SVG `file`")
+	flag.StringVar(&p.profiles, "profile", "", "save Sillage's CPU and heap profiles in this `folder`")
+	flag.BoolVar(&p.details, "details", false, "report every figure")
 	flag.Parse()
 
-	if flag.NArg() > 0 {
-		return p, fmt.Errorf("unexpected argument %q", flag.Arg(0))
+	switch {
+	case flag.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q", flag.Arg(0))
+	case p.brokers != 1 && p.brokers != 3:
+		return nil, errors.New("-brokers must be 1 or 3")
+	case p.runs < 1 || *stored < 1 || min(p.duration, p.idle) < time.Millisecond:
+		return nil, errors.New("-runs and -stored must be at least 1, and -duration and -idle at least 1ms")
+	case *megabytes < 0 || p.rate < 0 || min(p.warmup, p.settleLimit) < 0:
+		return nil, errors.New("-mb, -rate, -warmup and -settle must not be negative")
 	}
-	if p.runs < 1 || *megabytes < 1 || min(p.duration, p.idle) < pacingTick {
-		return p, fmt.Errorf("-runs and -mb must be at least 1, and -duration and -idle at least %v", pacingTick)
-	}
-	available := workloads
-	switch p.brokers {
-	case 1:
-		available = slices.DeleteFunc(slices.Clone(workloads), workload.needsOwnCluster)
-	case 3:
-	default:
-		return p, errors.New("-brokers must be 1 or 3")
-	}
-	p.bytes = *megabytes * megabyte
-	var unknownBroker, unknownWorkload error
-	p.contenders, unknownBroker = choose(contenders, *only)
-	p.workloads, unknownWorkload = choose(available, *chosen)
+	p.bytes = cmp.Or(*megabytes, map[int]int64{1: 2400, 3: 1200}[p.brokers]) * megabyte
+	p.storedBytes = *stored * megabyte
 	if *binary != "" {
-		err = os.Setenv("SILLAGE_TEST_BINARY", *binary)
+		if err := os.Setenv("SILLAGE_TEST_BINARY", *binary); err != nil {
+			return nil, err
+		}
 	}
-	return p, errors.Join(unknownBroker, unknownWorkload, err)
+	return p, errors.Join(p.selectWork(*only, *chosen), p.load(*reports))
+}
+
+func (p *plan) selectWork(only, names string) error {
+	chosen, unknownBroker := choose(contenders, only)
+	for _, c := range chosen {
+		p.systems = append(p.systems, &system{contender: c})
+	}
+	var unknownWorkload error
+	p.workloads, unknownWorkload = choose(slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
+		return w.needsCluster && p.brokers == 1 || w.optional && names == ""
+	}), names)
+	return errors.Join(unknownBroker, unknownWorkload)
+}
+
+// load reads the results to report on, or else those to add to.
+func (p *plan) load(reports string) (err error) {
+	if p.reportOnly = reports != ""; p.reportOnly {
+		for path := range strings.SplitSeq(reports, ",") {
+			err = errors.Join(err, p.results.merge(path))
+		}
+		return err
+	}
+	p.out = cmp.Or(p.out, filepath.Join(os.TempDir(), fmt.Sprintf("sillage-bench-%d-%d.json", p.origin.Began.Unix(), os.Getpid())))
+	if err = p.results.merge(p.out); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 // choose returns the rows of a table that a comma-separated list names, or all for an empty list.

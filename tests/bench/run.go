@@ -2,151 +2,221 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
-	"os/exec"
+	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kadm"
 )
 
 const (
-	settleTime = 2 * time.Second  // from the first write until idle memory is read
-	stallLimit = 10 * time.Minute // for one workload; only a broker that hangs reaches it
+	stallLimit  = 4 * time.Minute  // for one run; only a broker that hangs reaches it
+	deleteLimit = 20 * time.Second // for a deleted topic's files to go
 )
 
-// execute runs the brokers in turn. Each round reverses the order, so that a
-// machine that drifts favours neither.
-func (p plan) execute(ctx context.Context) (*report, error) {
-	results := &report{}
-	order := slices.Clone(p.contenders)
-	for p.round = range p.runs {
-		for _, c := range order {
-			log.Printf("Run %d of %d: %s", p.round+1, p.runs, c)
-			err := p.runOnce(ctx, c, func(workload string, figures []figure) {
-				log.Printf("  %s: %s", workload, commaList(figures))
-				results.add(c.name, workload, figures)
-			})
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", c, err)
-			}
-		}
-		slices.Reverse(order)
-	}
-	return results, nil
+// system is a contender's brokers. They stay up from one workload to the next, so that Kafka stays warm.
+type system struct {
+	contender
+	brokers cluster
+	stored  *topic // what the backlog and restart workloads share
+	current *topic // of the workload under way, kept for all its runs
 }
 
-// runOnce runs every workload once.
-func (p plan) runOnce(ctx context.Context, c contender, record func(workload string, figures []figure)) error {
-	shared := p
-	shared.workloads = slices.DeleteFunc(slices.Clone(p.workloads), workload.needsOwnCluster)
-	if len(shared.workloads) > 0 {
-		if err := p.withBrokers(c, func(brokers cluster) error { return shared.runFromStart(ctx, brokers, record) }); err != nil {
-			return err
-		}
-	}
+// trial is one side's part in a workload.
+type trial struct {
+	*plan
+	workload workload
+	side     string
+	system   *system
+	round    int // from 0
+	warming  bool
+	worked   time.Duration // under load, without the waits and checks around it
+	failed   bool
+}
+
+// execute runs every workload, whatever happens to the others, and reports whether all went well.
+func (p *plan) execute(ctx context.Context) bool {
+	ok := true
 	for _, w := range p.workloads {
-		if !w.ownCluster {
-			continue
-		}
-		alone := p
-		alone.workloads = []workload{w}
-		if err := p.withBrokers(c, func(brokers cluster) error { return alone.runWorkloads(ctx, brokers, record) }); err != nil {
-			return err
+		if ctx.Err() == nil {
+			ok = p.compare(ctx, w) && ok
 		}
 	}
-	return nil
+	for _, s := range p.systems {
+		s.stop()
+	}
+	return ok && ctx.Err() == nil
 }
 
-// withBrokers starts brokers on empty folders, and removes their data after use.
-func (p plan) withBrokers(c contender, use func(cluster) error) error {
-	flushDirtyPages()
-	brokers, err := c.start(p.brokers)
-	if err != nil {
-		return err
+// compare runs the sides in turn. Each round reverses the order, so that a machine that drifts favours none.
+func (p *plan) compare(ctx context.Context, w workload) bool {
+	trials := p.trials(w)
+	for _, t := range trials {
+		t.warmUp(ctx)
 	}
-	if err = use(brokers); err != nil {
-		err = fmt.Errorf("%w\n%s", err, brokers.log())
+	for round := range p.runs {
+		for _, t := range trials {
+			t.round = round
+			t.attempt(ctx, fmt.Sprintf("run %d of %d", round+1, p.runs))
+		}
+		slices.Reverse(trials)
 	}
-	return errors.Join(err, brokers.close())
-}
-
-// runFromStart measures new brokers, warms them up and takes them through the workloads.
-func (p plan) runFromStart(ctx context.Context, brokers cluster, record func(workload string, figures []figure)) error {
-	startup, err := firstWrite(ctx, brokers)
-	if err != nil {
-		return fmt.Errorf("first write: %w", err)
-	}
-	time.Sleep(settleTime)
-	idle, err := brokers.memory(residentNow)
-	if err != nil {
-		return err
-	}
-
-	for began := time.Now(); time.Since(began) < p.warmup; {
-		if err := p.runWorkloads(ctx, brokers, func(string, []figure) {}); err != nil {
-			return fmt.Errorf("warm-up: %w", err)
+	for _, s := range p.systems {
+		if err := p.dropTopic(ctx, s); err != nil && ctx.Err() == nil {
+			p.progress("%s, %s: the brokers will be replaced, as they did not delete a topic: %v", w, s, err)
+			s.stop()
 		}
 	}
-	if err := p.runWorkloads(ctx, brokers, record); err != nil {
-		return err
-	}
-
-	peak, err := brokers.memory(residentPeak)
-	if err != nil {
-		return err
-	}
-	record("process", []figure{
-		{"start-up", "ms", milliseconds(startup)},
-		{"idle memory", "MB", float64(idle) / megabyte},
-		{"peak memory", "MB", float64(peak) / megabyte},
-	})
-	return nil
+	return !slices.ContainsFunc(trials, func(t *trial) bool { return t.failed })
 }
 
-func (p plan) runWorkloads(ctx context.Context, brokers cluster, record func(string, []figure)) error {
-	for _, w := range p.workloads {
-		figures, err := p.runWorkload(ctx, brokers, w)
-		if err != nil {
-			return fmt.Errorf("%s: %w", w, err)
+func (p *plan) trials(w workload) (trials []*trial) {
+	if w.brokers == none {
+		return []*trial{{plan: p, workload: w, side: machine}}
+	}
+	for _, s := range p.systems {
+		trials = append(trials, &trial{plan: p, workload: w, side: s.name, system: s})
+		if s.name == kafka && w.alsoFlushing {
+			trials = append(trials, &trial{plan: p, workload: w, side: kafkaFlushing, system: s})
 		}
-		record(w.name, figures)
 	}
-	return nil
+	return trials
 }
 
-// Topics stay until the run ends, because a broker deletes in the background, during the next workload.
-func (p plan) runWorkload(ctx context.Context, brokers cluster, w workload) ([]figure, error) {
+// warmUp repeats the workload unmeasured: on Kafka for -warmup, and on Sillage, which has no compiler to wait for, once.
+func (t *trial) warmUp(ctx context.Context) {
+	if t.warmup == 0 || t.workload.brokers != warm || t.side == kafkaFlushing {
+		return
+	}
+	t.warming = true
+	t.attempt(ctx, "warm-up")
+	for t.side == kafka && !t.failed && ctx.Err() == nil && t.worked < t.warmup {
+		t.attempt(ctx, "warm-up")
+	}
+	t.warming = false
+}
+
+// attempt makes one run and records its outcome. A side that has failed makes no more runs of that workload.
+func (t *trial) attempt(ctx context.Context, what string) {
+	if t.failed || ctx.Err() != nil {
+		return
+	}
+	figures, err := t.run(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return
+	case err != nil:
+		t.failed = true
+		t.progress("%s, %s, %s FAILED: %v", t.workload, t.side, what, err)
+		if t.system != nil {
+			log.Print(t.system.brokers.logTail())
+		}
+	default:
+		t.progress("%s, %s, %s: %s", t.workload, t.side, what, commaList(figures))
+	}
+	if t.warming && err == nil {
+		return
+	}
+	t.results.record(seriesKey{t.brokers, t.workload.name, t.side}, t.origin, figures, err)
+	if err := t.results.save(t.out); err != nil {
+		t.progress("The results were not saved: %v", err)
+	}
+}
+
+func (t *trial) run(ctx context.Context) (_ []figure, err error) {
 	ctx, cancel := context.WithTimeout(ctx, stallLimit)
 	defer cancel()
-	t, err := createTopic(ctx, brokers, w.partitions, w.recordBytes)
+	switch s := t.system; {
+	case t.workload.brokers == fresh:
+		t.system = &system{contender: s.contender}
+		defer func() {
+			if err != nil {
+				log.Print(t.system.brokers.logTail())
+			}
+			t.system.stop()
+			t.system = s
+		}()
+		t.system.brokers, err = s.start(t.plan)
+	case s != nil && !s.brokers.running():
+		s.stop()
+		t.progress("Starting %s", s)
+		s.brokers, err = s.start(t.plan)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return w.run(ctx, t, p)
+	return t.workload.run(ctx, t)
 }
 
-// firstWrite creates a topic and writes to it, and returns the time since the broker was executed.
-func firstWrite(ctx context.Context, brokers cluster) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(ctx, stallLimit)
+// topic returns the workload's topic, with its producers connected. It is made at the first call.
+func (t *trial) topic(ctx context.Context, s shape) (*topic, error) {
+	if t.system.current == nil {
+		made, err := t.system.brokers.settledTopic(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		t.system.current = made
+	}
+	current := t.system.current
+	if t.workload.alsoFlushing && t.side != sillage {
+		if err := current.setFlushing(ctx, t.side == kafkaFlushing); err != nil {
+			return nil, fmt.Errorf("set flush.messages: %w", err)
+		}
+	}
+	return current, current.connect(ctx)
+}
+
+func (c cluster) settledTopic(ctx context.Context, s shape) (*topic, error) {
+	t, err := createTopic(ctx, c, s)
+	if err == nil {
+		_, err = t.awaitSettled(ctx)
+	}
+	return t, err
+}
+
+// dropTopic deletes a workload's topic, and waits so that the brokers are not still at it during the next one.
+func (p *plan) dropTopic(ctx context.Context, s *system) error {
+	t := s.current
+	if t == nil {
+		return nil
+	}
+	s.current = nil
+	t.disconnect()
+	ctx, cancel := context.WithTimeout(ctx, deleteLimit)
 	defer cancel()
-	t, err := createTopic(ctx, brokers, 1, 1)
-	if err != nil {
-		return 0, err
+	if err := s.brokers.administer(func(admin *kadm.Client) error {
+		_, err := admin.DeleteTopic(ctx, t.name)
+		return err
+	}); err != nil {
+		return err
 	}
-	p, err := t.newProducer(ctx, kgo.ProducerLinger(0))
-	if err != nil {
-		return 0, err
+	for _, b := range s.brokers {
+		// Kafka names a partition's folder after its topic, and removes it after a delay.
+		for ; p.settleLimit > 0 && ctx.Err() == nil; time.Sleep(quietPeriod) {
+			if left, _ := filepath.Glob(filepath.Join(b.DataDir, t.name+"*")); len(left) == 0 {
+				break
+			}
+		}
 	}
-	defer p.close()
-	return time.Since(brokers[0].StartedAt), nil
+	p.settle(s.brokers)
+	return nil
 }
 
-// flushDirtyPages keeps the kernel from writing earlier data during the next measurement.
-func flushDirtyPages() {
-	if err := exec.Command("sync").Run(); err != nil {
-		log.Printf("dirty pages were not flushed: %v", err)
+func (s *system) stop() {
+	for _, t := range []*topic{s.stored, s.current} {
+		if t != nil {
+			t.disconnect()
+		}
 	}
+	if err := s.brokers.close(); err != nil {
+		log.Printf("Stop %s: %v", s, err)
+	}
+	s.brokers, s.stored, s.current = nil, nil, nil
+}
+
+func (p *plan) progress(format string, args ...any) {
+	elapsed := int(time.Since(p.origin.Began).Seconds())
+	log.Printf("%2d:%02d %s", elapsed/60, elapsed%60, fmt.Sprintf(format, args...))
 }

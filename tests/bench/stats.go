@@ -14,3 +14,10 @@ func percentile(samples []float64, percent int) float64 {
 	rank := (len(samples)*percent + 99) / 100
 	return slices.Sorted(slices.Values(samples))[rank-1]
 }
+
+func total(counts []int64) (all int64) {
+	for _, count := range counts {
+		all += count
+	}
+	return all
+}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 )
@@ -38,38 +37,12 @@ func TestPercentile(t *testing.T) {
 }
 
 func TestCostIsPerByteMoved(t *testing.T) {
-	got := cost{elapsed: 4 * time.Second, brokerCPU: 3 * time.Second, clientCPU: time.Second}.figures("produce", 2e9)
-	want := []figure{{"produce", "MB/s", 500}, {"produce broker CPU", "s/GB", 1.5}, {"produce client CPU", "s/GB", 0.5}}
-	if !slices.Equal(got, want) {
+	spent := cost{elapsed: 4 * time.Second, brokerCPU: 3 * time.Second, clientCPU: time.Second, idleCPU: time.Second / 2, written: 3e9, peak: 7e6}
+	want := []figure{
+		{brokerCPU, "s/GB", 1.5}, {peakMemory, "MB", 7}, {diskWrites, "B/B", 2},
+		{clientCPU, "s/GB", 0.5}, {clientCores, "cores", 0.25}, {"idle rival's load", "cores", 0.125},
+	}
+	if got := spent.figures(1.5e9, 0.5e9); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-}
-
-func TestReport(t *testing.T) {
-	var r report
-	expect := func(want string) {
-		t.Helper()
-		var got strings.Builder
-		if err := r.write(&got); err != nil || "\n"+got.String() != want {
-			t.Errorf("got %v and\n%swant%s", err, got.String(), want)
-		}
-	}
-	add := func(broker string, runs ...[2]float64) {
-		for _, run := range runs {
-			r.add(broker, "w", []figure{{"rate", "MB/s", run[0]}, {"CPU", "s/GB", run[1]}})
-		}
-	}
-
-	add("ours", [2]float64{1200, 0.04567}, [2]float64{300, 0}, [2]float64{310.4, 12.34})
-	expect(`
-workload  figure  unit  ours
-w         rate    MB/s  310 (300-1200)
-w         CPU     s/GB  0.0457 (0-12.3)
-`)
-	add("theirs", [2]float64{100, 1}, [2]float64{300, 1})
-	expect(`
-workload  figure  unit  ours             theirs            ours/theirs
-w         rate    MB/s  310 (300-1200)   200 (100-300)     1.55
-w         CPU     s/GB  0.0457 (0-12.3)  1.00 (1.00-1.00)  0.0457
-`)
 }

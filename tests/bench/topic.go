@@ -1,139 +1,117 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
-	"slices"
+	"encoding/binary"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// The values repeat, so that making and checking one costs next to nothing. The
-// count is prime and above what a batch of 1 KB records holds, so no batch has a repeat.
-const distinctValues = 1021
-
 const (
 	// Kafka refuses a request that makes more than 10,000 metadata records.
 	partitionsPerRequest = 5000
 	retryWait            = 10 * time.Millisecond
+
+	// A key is a producer's number, above that of its record.
+	keyBytes     = 8
+	sequenceBits = 48
 )
 
-// topic is a topic whose content is known: record n goes to partition n mod
-// partitions and has value n, so its place tells what it must hold.
-type topic struct {
-	brokers     cluster
-	name        string
-	partitions  int64
-	recordBytes int
-	values      []byte
-	sent        int64
+// shape is a topic's settings and those of its producers.
+type shape struct {
+	partitions int
+	configs    map[string]*string
+	values     func() values
+
+	producers int // above one, records have keys
+	window    int // records that each producer may have unacknowledged
+	linger    time.Duration
+	codec     kgo.CompressionCodec
 }
 
-func newTopic(brokers cluster, partitions, recordBytes int) *topic {
-	t := &topic{
-		brokers: brokers, name: "bench-" + rand.Text(), partitions: int64(partitions),
-		recordBytes: recordBytes, values: make([]byte, distinctValues*recordBytes),
+// topic is a topic whose content is known. A producer's record n has value n. It goes to
+// partition n mod partitions or, if it has a key, to the one that the key hashes to.
+type topic struct {
+	shape     shape
+	brokers   cluster
+	name      string
+	values    values
+	producers []*producer
+	checker   *checker // how far the topic has been read back
+}
+
+func newTopic(brokers cluster, s shape) *topic {
+	t := &topic{shape: s, brokers: brokers, name: "bench-" + rand.Text(), values: s.values()}
+	for number := range max(1, s.producers) {
+		t.producers = append(t.producers, &producer{topic: t, number: uint64(number)})
 	}
-	_, _ = rand.Read(t.values) // it cannot fail
+	t.checker = t.newChecker()
 	return t
 }
 
-func createTopic(ctx context.Context, brokers cluster, partitions, recordBytes int) (*topic, error) {
-	t := newTopic(brokers, partitions, recordBytes)
-	client, err := t.newClient()
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	admin := kadm.NewClient(client)
-	admin.SetTimeoutMillis(int32(stallLimit.Milliseconds()))
-	_, err = admin.CreateTopic(ctx, int32(min(partitions, partitionsPerRequest)), int16(len(brokers)), nil, t.name)
-	for made := partitionsPerRequest; err == nil && made < partitions; made += partitionsPerRequest {
-		grown, growErr := admin.UpdatePartitions(ctx, min(partitions, made+partitionsPerRequest), t.name)
-		err = cmp.Or(growErr, grown.Error())
-	}
-	return t, err
-}
-
-// newClient retries at once, so that no figure includes the client's own back-off.
-func (t *topic) newClient(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(t.brokers.addrs()...),
-		kgo.MetadataMinAge(retryWait),
-		kgo.RetryBackoffFn(func(int) time.Duration { return retryWait }),
-		kgo.RequestRetries(int(stallLimit / retryWait)),
-		kgo.UnknownTopicRetries(-1),
-		kgo.DisableClientMetrics(),
-	}, options...)...)
-}
-
-func (t *topic) value(n int64) []byte {
-	start := int(n%distinctValues) * t.recordBytes
-	return t.values[start : start+t.recordBytes]
-}
-
-// endOffsets returns how many of the records sent belong in each partition.
-func (t *topic) endOffsets() []int64 {
-	ends := slices.Repeat([]int64{t.sent / t.partitions}, int(t.partitions))
-	for partition := range t.sent % t.partitions {
-		ends[partition]++
-	}
-	return ends
-}
-
-// readBack consumes the whole topic, and fails unless it holds exactly what was sent.
-func (t *topic) readBack(ctx context.Context) error {
-	client, err := t.newClient(kgo.ConsumeTopics(t.name))
-	if err != nil {
+func createTopic(ctx context.Context, brokers cluster, s shape) (*topic, error) {
+	t := newTopic(brokers, s)
+	return t, brokers.administer(func(admin *kadm.Client) error {
+		_, err := admin.CreateTopic(ctx, int32(min(s.partitions, partitionsPerRequest)), int16(len(brokers)), s.configs, t.name)
+		for made := partitionsPerRequest; err == nil && made < s.partitions; made += partitionsPerRequest {
+			grown, growErr := admin.UpdatePartitions(ctx, min(s.partitions, made+partitionsPerRequest), t.name)
+			err = cmp.Or(growErr, grown.Error())
+		}
 		return err
-	}
-	defer client.Close()
-	check := t.newChecker()
-	for check.remaining > 0 {
-		fetches := client.PollFetches(ctx)
-		err := fetches.Err()
-		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-			if err == nil {
-				err = check.partition(p.FetchPartition)
-			}
-		})
-		if err != nil {
-			return fmt.Errorf("read back, with %d records to go: %w", check.remaining, err)
-		}
-	}
-	return nil
+	})
 }
 
-// checker follows one pass over a topic.
-type checker struct {
-	topic      *topic
-	next, ends []int64
-	remaining  int64
+// setFlushing has Kafka sync every batch of the topic, or go back to its default.
+func (t *topic) setFlushing(ctx context.Context, on bool) error {
+	change := kadm.AlterConfig{Op: kadm.DeleteConfig, Name: "flush.messages"}
+	if on {
+		change.Op, change.Value = kadm.SetConfig, new("1")
+	}
+	return t.brokers.administer(func(admin *kadm.Client) error {
+		altered, err := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{change}, t.name)
+		if err == nil {
+			_, err = altered.On(t.name, func(r *kadm.AlterConfigsResponse) error { return r.Err })
+		}
+		return err
+	})
 }
 
-func (t *topic) newChecker() *checker {
-	return &checker{topic: t, next: make([]int64, t.partitions), ends: t.endOffsets(), remaining: t.sent}
+// offsets returns an offset of each partition, as a method of kadm.Client lists it.
+func (t *topic) offsets(ctx context.Context, list func(*kadm.Client, context.Context, ...string) (kadm.ListedOffsets, error)) ([]int64, error) {
+	offsets := make([]int64, t.shape.partitions)
+	return offsets, t.brokers.administer(func(admin *kadm.Client) error {
+		listed, err := list(admin, ctx, t.name)
+		if err = cmp.Or(err, listed.Error()); err == nil {
+			listed.Each(func(o kadm.ListedOffset) { offsets[o.Partition] = o.Offset })
+		}
+		return err
+	})
 }
 
-func (c *checker) partition(fetched kgo.FetchPartition) error {
-	p := fetched.Partition
-	if fetched.HighWatermark != c.ends[p] {
-		return fmt.Errorf("partition %d holds %d records, but %d were sent", p, fetched.HighWatermark, c.ends[p])
+func (t *topic) keyed() bool { return len(t.producers) > 1 }
+
+// partitionOf takes a key as a number. With one producer, that is the number of the record.
+func (t *topic) partitionOf(key uint64) int32 {
+	if t.keyed() {
+		key = (key ^ key>>31) * 0x9e3779b97f4a7c15
+		key = (key ^ key>>29) * 0xbf58476d1ce4e5b9 >> 32
 	}
-	for _, r := range fetched.Records {
-		if r.Offset != c.next[p] {
-			return fmt.Errorf("partition %d gave offset %d in place of %d", p, r.Offset, c.next[p])
-		}
-		if !bytes.Equal(r.Value, c.topic.value(r.Offset*c.topic.partitions+int64(p))) {
-			return fmt.Errorf("partition %d has the wrong value at offset %d", p, r.Offset)
-		}
-		c.next[p]++
-		c.remaining--
+	return int32(key % uint64(t.shape.partitions))
+}
+
+func splitKey(key []byte) (whole, producer uint64, n int64) {
+	whole = binary.BigEndian.Uint64(key)
+	return whole, whole >> sequenceBits, int64(whole & (1<<sequenceBits - 1))
+}
+
+// sent returns the records, and the bytes of their values, that all producers have sent.
+func (t *topic) sent() (records, bytes int64) {
+	for _, p := range t.producers {
+		records, bytes = records+p.sent, bytes+p.sentBytes
 	}
-	return nil
+	return records, bytes
 }

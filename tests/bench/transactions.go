@@ -22,11 +22,15 @@ type transactor struct {
 }
 
 // commitBackToBack measures transactions a second from that many producers.
-func commitBackToBack(producers int) func(context.Context, *topic, plan) ([]figure, error) {
-	return func(ctx context.Context, t *topic, p plan) ([]figure, error) {
+func commitBackToBack(producers int) runner {
+	return func(ctx context.Context, run *trial) ([]figure, error) {
+		t, err := run.system.brokers.settledTopic(ctx, kilobyte)
+		if err != nil {
+			return nil, err
+		}
 		transactors := make([]*transactor, producers)
 		for i := range transactors {
-			client, err := t.newClient(kgo.TransactionalID(fmt.Sprint(t.name, "-", i)), kgo.ProducerLinger(0),
+			client, err := t.brokers.newClient(kgo.TransactionalID(fmt.Sprint(t.name, "-", i)), kgo.ProducerLinger(0),
 				kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
 			if err != nil {
 				return nil, err
@@ -45,7 +49,7 @@ func commitBackToBack(producers int) func(context.Context, *topic, plan) ([]figu
 		if err := commitFor(0); err != nil {
 			return nil, err
 		}
-		spent, err := measure(t.brokers, func() error { return commitFor(p.duration) })
+		spent, err := run.measure(ctx, func() error { return commitFor(run.duration) })
 		if err != nil {
 			return nil, err
 		}
@@ -80,9 +84,9 @@ func (x *transactor) commit(ctx context.Context) error {
 		return err
 	}
 	t, key := x.topic, binary.BigEndian.AppendUint32(nil, x.number)
-	records := make([]*kgo.Record, t.partitions)
+	records := make([]*kgo.Record, t.shape.partitions)
 	for i := range records {
-		records[i] = &kgo.Record{Topic: t.name, Partition: int32(i), Key: key, Value: t.value(x.committed)}
+		records[i] = &kgo.Record{Topic: t.name, Partition: int32(i), Key: key, Value: t.values.at(x.committed)}
 	}
 	if err := x.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return err
@@ -93,14 +97,14 @@ func (x *transactor) commit(ctx context.Context) error {
 
 // readBackCommitted fails unless a read_committed consumer gets every transaction, once and in order, from every partition.
 func (t *topic) readBackCommitted(ctx context.Context, transactors []*transactor) error {
-	client, err := t.newClient(kgo.ConsumeTopics(t.name), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	client, err := t.brokers.newClient(kgo.ConsumeTopics(t.name), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	next, remaining := make([][]int64, len(transactors)), int64(0)
 	for i, x := range transactors {
-		next[i], remaining = slices.Repeat([]int64{0}, int(t.partitions)), remaining+x.committed*t.partitions
+		next[i], remaining = slices.Repeat([]int64{0}, t.shape.partitions), remaining+x.committed*int64(t.shape.partitions)
 	}
 	for remaining > 0 {
 		fetches := client.PollFetches(ctx)
@@ -110,7 +114,7 @@ func (t *topic) readBackCommitted(ctx context.Context, transactors []*transactor
 		for r := range fetches.RecordsAll() {
 			number := binary.BigEndian.Uint32(r.Key)
 			expected := &next[number][r.Partition]
-			if *expected >= transactors[number].committed || !bytes.Equal(r.Value, t.value(*expected)) {
+			if *expected >= transactors[number].committed || !bytes.Equal(r.Value, t.values.at(*expected)) {
 				return fmt.Errorf("offset %d of partition %d is not transaction %d of producer %d", r.Offset, r.Partition, *expected, number)
 			}
 			*expected++

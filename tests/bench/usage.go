@@ -3,54 +3,22 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 const (
 	megabyte = 1_000_000
 	gigabyte = 1_000_000_000
 )
-
-// Fields of /proc/PID/status.
-const (
-	residentNow  = "VmRSS"
-	residentPeak = "VmHWM"
-)
-
-// cost is what some work took.
-type cost struct{ elapsed, brokerCPU, clientCPU time.Duration }
-
-func measure(brokers cluster, work func() error) (cost, error) {
-	flushDirtyPages()
-	start := time.Now()
-	read := func() (cost, error) {
-		brokerCPU, brokerErr := brokers.cpuTime()
-		clientCPU, clientErr := cpuTime(os.Getpid())
-		return cost{time.Since(start), brokerCPU, clientCPU}, errors.Join(brokerErr, clientErr)
-	}
-	before, err := read()
-	if err != nil {
-		return cost{}, err
-	}
-	if err := work(); err != nil {
-		return cost{}, err
-	}
-	after, err := read()
-	return cost{after.elapsed - before.elapsed, after.brokerCPU - before.brokerCPU, after.clientCPU - before.clientCPU}, err
-}
-
-func (c cost) figures(phase string, bytes int64) []figure {
-	gigabytes := float64(bytes) / gigabyte
-	return []figure{
-		{phase, "MB/s", float64(bytes) / megabyte / c.elapsed.Seconds()},
-		{phase + " broker CPU", "s/GB", c.brokerCPU.Seconds() / gigabytes},
-		{phase + " client CPU", "s/GB", c.clientCPU.Seconds() / gigabytes},
-	}
-}
 
 // cpuTime returns the user and system time of all a process's threads. It reads
 // the clock that clock_getcpuclockid(3) names, as /proc counts only 10 ms ticks.
@@ -63,18 +31,68 @@ func cpuTime(pid int) (time.Duration, error) {
 	return time.Duration(now.Nano()), nil
 }
 
-// memory returns a field of a process's status, in bytes.
-func memory(pid int, field string) (int64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
+// These read a process's counters, in bytes.
+var (
+	residentNow  = procField("status", "VmRSS", 1024)
+	residentPeak = procField("status", "VmHWM", 1024)
+	readFromDisk = procField("io", "read_bytes", 1)
+	dirtied      = procField("io", "write_bytes", 1)
+)
+
+func procField(file, field string, unit int64) func(pid int) (int64, error) {
+	return func(pid int) (int64, error) {
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+		if err != nil {
+			return 0, err
+		}
+		_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+		var count int64
+		if _, err := fmt.Sscanf(rest, "%d", &count); err != nil {
+			return 0, fmt.Errorf("read %s of process %d: %w", field, pid, err)
+		}
+		return count * unit, nil
+	}
+}
+
+func resetResidentPeak(b *harness.Broker) error {
+	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", b.PID()), []byte("5"), 0)
+}
+
+// writtenToDisk reads the counter of the device under the brokers, which includes the file system's own
+// writes. Where no device is to be seen, as in many containers, it counts the pages that the brokers dirtied.
+func (c cluster) writtenToDisk() (int64, error) {
+	const sectorsWrittenAt, sectorBytes = 6, 512
+	var folder unix.Stat_t
+	if err := unix.Stat(c[0].DataDir, &folder); err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(status), "\n"+field+":")
-	var kibibytes int64
-	if _, err := fmt.Sscanf(rest, "%d kB", &kibibytes); err != nil {
-		return 0, fmt.Errorf("read %s of process %d: %w", field, pid, err)
+	device := uint64(folder.Dev)
+	text, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(device), unix.Minor(device)))
+	fields := strings.Fields(string(text))
+	if err != nil || len(fields) <= sectorsWrittenAt {
+		return sum(c, dirtied)
 	}
-	return kibibytes << 10, nil
+	sectors, err := strconv.ParseInt(fields[sectorsWrittenAt], 10, 64)
+	return sectors * sectorBytes, err
+}
+
+// flushDirtyPages keeps the kernel from writing earlier data during the next measurement.
+func flushDirtyPages() { unix.Sync() }
+
+// evict drops the brokers' files, and no others, from the page cache.
+func (c cluster) evict() error {
+	flushDirtyPages()
+	return c.each(func(b *harness.Broker) error {
+		return filepath.WalkDir(b.DataDir, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Type().IsRegular() {
+				err = evictFile(path)
+			}
+			if errors.Is(err, fs.ErrNotExist) { // The broker removed it meanwhile.
+				return nil
+			}
+			return err
+		})
+	})
 }
 
 func inMemory(dir string) bool {
