@@ -59,6 +59,13 @@ func (s *Set) All() ([]*Partition, uint64) {
 	return slices.Collect(maps.Values(s.partitions)), s.revision
 }
 
+// Revision returns the metadata revision that the partitions follow.
+func (s *Set) Revision() uint64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.revision
+}
+
 func (s *Set) folder(id ID, generation uint64) string {
 	return filepath.Join(s.dir, folderName(id, generation))
 }

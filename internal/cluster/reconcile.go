@@ -27,7 +27,7 @@ type reconciler struct {
 type shardProgress struct {
 	term     uint64
 	leads    bool
-	revision uint64
+	revision uint64 // that the shard's partitions match, or 0 if that is not known
 }
 
 func (m *Member) reconcile() {
@@ -168,8 +168,11 @@ func (r *reconciler) followPartitions(image *metadata.Image) bool {
 			seen = shardProgress{term: term, leads: leads}
 			notifyAll(shard)
 		}
-		if leads && seen.revision != image.Revision && r.followInShard(shard, image) {
-			seen.revision = image.Revision
+		if since := seen.revision; leads && since != image.Revision {
+			seen.revision = 0
+			if r.followInShard(shard, image, since) {
+				seen.revision = image.Revision
+			}
 		}
 		r.progress[placed.ID] = seen
 		settled = settled && (seen.revision == image.Revision || !shard.Elected())
@@ -188,10 +191,31 @@ func (m *Member) mayElect(image *metadata.Image, placed *metadata.Shard) bool {
 	return up > len(placed.Founders)/2
 }
 
+// outdated returns the partitions of a set, and the topics of image, that may have changed after the revision since.
+func outdated(set *partition.Set, image *metadata.Image, since uint64) (held []*partition.Partition, topics []*metadata.Topic) {
+	changed, known := image.TopicsChangedSince(since)
+	if since == 0 || !known {
+		held, _ = set.All()
+		return held, slices.Collect(image.Topics())
+	}
+	for id, partitions := range changed {
+		for index := range int32(partitions) {
+			if p := set.Get(partition.ID{Topic: id, Index: index}); p != nil {
+				held = append(held, p)
+			}
+		}
+		if topic := image.TopicByID(id); topic != nil {
+			topics = append(topics, topic)
+		}
+	}
+	return held, topics
+}
+
 // followInShard opens, seals and closes the partitions of a shard that this broker leads, as image says.
-func (m *Member) followInShard(shard *replication.Shard, image *metadata.Image) bool {
-	held, revision := partitionsOf(shard).All()
-	if revision > image.Revision {
+// Unless since is 0, they match that revision, and no other broker has led the shard meanwhile.
+func (m *Member) followInShard(shard *replication.Shard, image *metadata.Image, since uint64) bool {
+	held, topics := outdated(partitionsOf(shard), image, since)
+	if partitionsOf(shard).Revision() > image.Revision {
 		return false // The shard has seen later metadata, so what image lacks is not gone.
 	}
 	var gone []partition.ID
@@ -216,7 +240,7 @@ func (m *Member) followInShard(shard *replication.Shard, image *metadata.Image) 
 		}
 	}
 	var missing []partition.Opening
-	for topic := range image.Topics() {
+	for _, topic := range topics {
 		for index, placed := range topic.Partitions {
 			switch id := (partition.ID{Topic: topic.ID, Index: int32(index)}); {
 			case placed.Destination() != shard.ID() && placed.Shard != shard.ID(), kept[id]:

@@ -75,8 +75,10 @@ func (m *groupMachine) Start(ctx context.Context) (err error) {
 func (m *groupMachine) Tick(now time.Time) {
 	m.followMarkers()
 	if image := m.member.Image(); image.Revision > m.image.Revision {
+		if changed, known := image.TopicsChangedSince(m.image.Revision); !known || len(changed) > 0 {
+			m.SetTopics(now, groupTopics{image})
+		}
 		m.image = image
-		m.SetTopics(now, groupTopics{image})
 	}
 	m.Coordinator.Tick(now)
 }

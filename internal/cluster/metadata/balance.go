@@ -137,7 +137,11 @@ func (d *Draft) Repair(internalFactor func(topic string) int) error {
 		}
 	}
 	draining := len(active) < len(d.image.brokers)
-	for topic := range d.image.Topics() {
+	topics := d.image.topicsWithPrefix(internalPrefix)
+	if draining {
+		topics = d.image.Topics()
+	}
+	for topic := range topics {
 		if !draining && !IsInternal(topic.Name) {
 			continue
 		}

@@ -103,13 +103,8 @@ func (d *Draft) Unregister(broker *Broker) {
 
 // EmptyShards returns the shards that neither hold nor await a partition.
 func (d *Draft) EmptyShards() []*Shard {
-	used := map[replication.ShardID]bool{}
-	for topic := range d.image.Topics() {
-		for _, partition := range topic.Partitions {
-			used[partition.Shard], used[partition.Destination()] = true, true
-		}
-	}
-	return slices.DeleteFunc(d.image.Shards(), func(shard *Shard) bool { return used[shard.ID] })
+	t := d.image.tally
+	return slices.DeleteFunc(d.image.Shards(), func(shard *Shard) bool { return t.bound[shard.ID] > 0 || t.leaving[shard.ID] > 0 })
 }
 
 // RemoveShard removes an empty shard.

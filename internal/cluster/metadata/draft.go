@@ -35,7 +35,6 @@ type Draft struct {
 	empty      bool
 	copied     map[*Topic]bool // whose partitions are the draft's own
 	placed     int
-	load       map[replication.ShardID]int // partitions by shard; nil until placement needs it
 }
 
 // NewDraft starts a change to base.

@@ -137,7 +137,8 @@ type Image struct {
 	topicsByID *iradix.Tree[*Topic]
 	acls       *acl.Set
 	quotas     quota.Table
-	partitions int
+	tally      tally
+	recent     []topicChanges
 	users      *iradix.Tree[User]
 
 	groupConfigs *iradix.Tree[settings.Values]
@@ -190,11 +191,13 @@ func (im *Image) Partition(topicID [16]byte, index int32) (Partition, bool) {
 }
 
 // PartitionCount counts the partitions of all topics.
-func (im *Image) PartitionCount() int { return im.partitions }
+func (im *Image) PartitionCount() int { return im.tally.partitions }
 
 // Topics yields the topics in the order of their names.
-func (im *Image) Topics() iter.Seq[*Topic] {
+func (im *Image) Topics() iter.Seq[*Topic] { return im.topicsWithPrefix("") }
+
+func (im *Image) topicsWithPrefix(prefix string) iter.Seq[*Topic] {
 	return func(yield func(*Topic) bool) {
-		im.topics.Root().Walk(func(_ []byte, topic *Topic) bool { return !yield(topic) })
+		im.topics.Root().WalkPrefix([]byte(prefix), func(_ []byte, topic *Topic) bool { return !yield(topic) })
 	}
 }

@@ -47,14 +47,17 @@ func (im *Image) with(c change) *Image {
 	next.setUsers(c.Users)
 	next.acls = im.acls.With(c.ACLs)
 	next.setGroupConfigs(c.GroupConfigs)
+	if len(c.Topics) > 0 {
+		next.tally = im.tally.clone()
+	}
 	for name, topic := range c.Topics {
 		if old := next.Topic(name); old != nil {
-			next.partitions -= len(old.Partitions)
+			next.tally.add(-1, old.Partitions...)
 			next.topics, _, _ = next.topics.Delete([]byte(name))
 			next.topicsByID, _, _ = next.topicsByID.Delete(old.ID[:])
 		}
 		if topic != nil {
-			next.partitions += len(topic.Partitions)
+			next.tally.add(1, topic.Partitions...)
 			topic.resolved = new(atomic.Pointer[resolvedSettings])
 			next.topics, _, _ = next.topics.Insert([]byte(name), topic)
 			next.topicsByID, _, _ = next.topicsByID.Insert(slices.Clone(topic.ID[:]), topic)
@@ -134,7 +137,9 @@ func (m *Machine) Apply(_ uint64, entry []byte) (any, error) {
 	noteRows(m, "topic", c.Topics, func(one map[string]*Topic) *change { return &change{Topics: one} })
 	noteRows(m, "user", c.Users, func(one map[string]*User) *change { return &change{Users: one} })
 	m.noteACLRows(c.ACLs)
-	m.image.Store(m.Image().with(c))
+	next := m.Image().with(c)
+	next.recent = m.Image().recentWith(c)
+	m.image.Store(next)
 	m.onChange()
 	return nil, nil
 }

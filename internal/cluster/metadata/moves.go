@@ -54,6 +54,9 @@ type Moving struct {
 // Moves yields the partitions that are moving.
 func (im *Image) Moves() iter.Seq[Moving] {
 	return func(yield func(Moving) bool) {
+		if len(im.tally.leaving) == 0 {
+			return
+		}
 		for topic := range im.Topics() {
 			for index, partition := range topic.Partitions {
 				if partition.Move != nil && !yield(Moving{topic, int32(index), partition}) {
@@ -106,10 +109,11 @@ func (d *Draft) putPartition(name string, index int32, partition Partition) {
 		topic = d.putTopic(own)
 		d.copied[topic] = true
 	}
-	if d.load != nil {
-		d.load[topic.Partitions[index].Destination()]--
-		d.load[partition.Destination()]++
-	}
+	next := *d.image
+	next.tally = next.tally.clone()
+	next.tally.add(-1, topic.Partitions[index])
+	next.tally.add(1, partition)
+	d.image = &next
 	topic.Partitions[index] = partition
 }
 

@@ -37,7 +37,7 @@ func (d *Draft) place(existing, count, factor int, assignments [][]int32) ([]Par
 	if err != nil {
 		return nil, err
 	}
-	partitions, load := make([]Partition, count), d.shardLoad()
+	partitions := make([]Partition, count)
 	for i := range partitions {
 		if i < len(assignments) {
 			shard := d.shardFor(assignments[i])
@@ -47,7 +47,6 @@ func (d *Draft) place(existing, count, factor int, assignments [][]int32) ([]Par
 		} else {
 			partitions[i] = partitions[i%len(assignments)]
 		}
-		load[partitions[i].Shard]++
 	}
 	d.placed += count
 	return partitions, nil
@@ -87,7 +86,7 @@ func (d *Draft) rotation(factor int) ([][]int32, error) {
 		brokers = live
 	}
 	led, ledAlike := map[int32]int{}, map[int32]int{}
-	for id, partitions := range d.shardLoad() {
+	for id, partitions := range d.image.tally.bound {
 		if shard := d.image.Shard(id); shard != nil {
 			led[shard.Founders[0].Node] += partitions
 			if len(shard.Founders) == factor {
@@ -154,16 +153,4 @@ func (d *Draft) newShard(replicas []int32) replication.ShardID {
 func (d *Draft) mayBeLost(shard *Shard) bool {
 	_, led := d.conditions.Leadership(shard.ID)
 	return !led && slices.ContainsFunc(shard.Founders, func(founder peer.Identity) bool { return d.image.Broker(founder.Node).Identity() != founder })
-}
-
-func (d *Draft) shardLoad() map[replication.ShardID]int {
-	if d.load == nil {
-		d.load = map[replication.ShardID]int{}
-		for topic := range d.image.Topics() {
-			for _, partition := range topic.Partitions {
-				d.load[partition.Destination()]++
-			}
-		}
-	}
-	return d.load
 }

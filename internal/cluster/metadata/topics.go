@@ -41,6 +41,9 @@ const TransactionTopic = "__transaction_state"
 // ShareStateTopic holds the progress of share groups.
 const ShareStateTopic = "__share_group_state"
 
+// internalPrefix begins the name of every internal topic.
+const internalPrefix = "__"
+
 // IsInternal reports whether a topic's name is one that Kafka keeps for its coordinators.
 func IsInternal(name string) bool {
 	return name == OffsetsTopic || name == TransactionTopic || name == ShareStateTopic
@@ -95,7 +98,7 @@ func (d *Draft) CreateTopic(spec TopicSpec) (*Topic, error) {
 
 // checkPartitionCap leaves a count that no topic may have to place, which has the error for it.
 func (d *Draft) checkPartitionCap(topic string, added int) error {
-	have := d.image.partitions
+	have := d.image.PartitionCount()
 	if d.MaxPartitions == 0 || IsInternal(topic) || added <= 0 || added > MaxTopicPartitions || have+added <= d.MaxPartitions {
 		return nil
 	}
@@ -112,19 +115,31 @@ func (d *Draft) checkNewName(name string) error {
 	if d.image.Topic(name) != nil {
 		return protocol.Errorf(kerr.TopicAlreadyExists, "Topic '%s' already exists.", name)
 	}
-	separator := strings.IndexAny(name, "._")
-	if separator < 0 {
-		return nil
+	if other := d.image.lookalike("", name); other != nil {
+		return protocol.Errorf(kerr.InvalidTopicException, "topic %q collides with topic %q: '.' and '_' count as the same character", name, other.Name)
 	}
-	var err error
-	unified := strings.ReplaceAll(name, ".", "_")
-	d.image.topics.Root().WalkPrefix([]byte(name[:separator]), func(_ []byte, other *Topic) bool {
-		if len(other.Name) == len(name) && strings.ReplaceAll(other.Name, ".", "_") == unified {
-			err = protocol.Errorf(kerr.InvalidTopicException, "topic %q collides with topic %q: '.' and '_' count as the same character", name, other.Name)
+	return nil
+}
+
+// lookalike returns a topic whose name is prefix and then rest, with '.' and '_' swapped anywhere in rest.
+// It follows only the spellings that some name begins with.
+func (im *Image) lookalike(prefix, rest string) *Topic {
+	at := strings.IndexAny(rest, "._")
+	if at < 0 {
+		return im.Topic(prefix + rest)
+	}
+	for _, separator := range []string{".", "_"} {
+		longer := prefix + rest[:at] + separator
+		begun := false
+		im.topics.Root().WalkPrefix([]byte(longer), func([]byte, *Topic) bool { begun = true; return true })
+		if !begun {
+			continue
 		}
-		return err != nil
-	})
-	return err
+		if found := im.lookalike(longer, rest[at+1:]); found != nil {
+			return found
+		}
+	}
+	return nil
 }
 
 // GrowTopic adds partitions until the topic has total. Assignments, unless nil, lists the brokers of each new one.
@@ -167,7 +182,6 @@ func (d *Draft) DeleteTopic(name string) error {
 	_, err := d.copyOfTopic(name)
 	if err == nil {
 		d.set(change{Topics: map[string]*Topic{name: nil}})
-		d.load = nil
 	}
 	return err
 }
