@@ -41,6 +41,14 @@ func (s *Shard) loadCheckpoint() error {
 // AppliedIndex is the last entry that the machine has been given.
 func (s *Shard) AppliedIndex() uint64 { return s.appliedIndex.Load() }
 
+// UncheckpointedBytes is how much of the journals a start after a crash would replay.
+func (h *Host) UncheckpointedBytes() (total int64) {
+	for _, shard := range h.Shards() {
+		total += shard.uncheckpointedBytes()
+	}
+	return total
+}
+
 func (s *Shard) uncheckpointedBytes() int64 { return s.journal.BytesAfter(s.checkpoint.Load().Index) }
 
 // checkpointBytes is this shard's share of Limits.CheckpointBytes. At twice as much, proposals wait.
@@ -77,7 +85,7 @@ func (s *Shard) runCheckpoints() {
 			lull = before >= limits.JournalFileBytes && pending-before < limits.JournalFileBytes/4
 		}
 		s.catchUp()
-		s.journal.SetFileBytes(s.host.journalFileBytes())
+		s.journal.SetFileBytes(s.journalFileBytes())
 		s.tidy()
 		overdue := time.Since(last) >= limits.CheckpointInterval
 		if overdue && s.uncheckpointedBytes() < limits.JournalFileBytes || s.host.disk.SpareBytes() < limits.CheckpointBytes {

@@ -32,6 +32,15 @@ func (h *Host) journalFileBytes() int64 {
 	return h.config.Limits.JournalFileBytes
 }
 
+// journalFileBytes keeps the metadata's files small. Its journal is trimmed a file at a time, and a large one would grow for hours.
+func (s *Shard) journalFileBytes() int64 {
+	const metadataShard, metadataFileBytes = 0, 1 << 20
+	if s.ID() == metadataShard {
+		return min(s.host.journalFileBytes(), metadataFileBytes)
+	}
+	return s.host.journalFileBytes()
+}
+
 // trailingBytes gives up the journal that is kept for followers before it fills the disk.
 func (h *Host) trailingBytes() int64 {
 	limits := h.config.Limits

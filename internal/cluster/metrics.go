@@ -24,6 +24,7 @@ func (m *Member) ReadMetrics(scrape metrics.Scrape) {
 	scrape.Gauge("sillage_metadata_has_leader", "1 while admin changes can be made.")(metrics.Flag(metadataLed))
 	scrape.Gauge("sillage_partitions_moving", "Partitions of the cluster that are being moved.")(float64(moves))
 	m.readPartitionMetrics(scrape, view)
+	scrape.Gauge("sillage_journal_uncheckpointed_bytes", "Journal that a start after a crash would replay.")(float64(m.host.UncheckpointedBytes()))
 
 	disk := m.config.Folder.Disk.Usage()
 	scrape.Gauge("sillage_disk_size_bytes", "Size of the data folder's file system.")(float64(disk.TotalBytes))
