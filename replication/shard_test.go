@@ -176,9 +176,12 @@ func TestProposalsShareSyncsAndEndInOrder(t *testing.T) {
 		}
 	})
 	var proposals []*replication.Proposal
+	last := v.LastIndex() + count
 	for range count {
 		proposals = append(proposals, v.Propose(t.Context(), []byte("entry")))
 	}
+	// A proposal waits for the disk only once Raft's loop has taken it.
+	eventually(t, "every entry waits for the disk", func() bool { return v.LastIndex() >= last })
 	v.wantCount(0)
 	close(queued)
 	for i, proposal := range proposals {
