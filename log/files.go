@@ -24,6 +24,8 @@ const (
 type Files struct {
 	fs    storage.FS
 	limit int
+	pages pageCache
+	tails tails
 
 	mu   sync.Mutex
 	open map[string]*handle
@@ -42,10 +44,20 @@ type handle struct {
 
 // NewFiles returns a cache that keeps about limit files open.
 func NewFiles(fsys storage.FS, limit int) *Files {
-	return &Files{fs: fsys, limit: limit, open: map[string]*handle{}}
+	return &Files{fs: fsys, limit: limit, open: map[string]*handle{}, pages: pageCache{keptBytes: -1}, tails: tails{byPath: map[string]*tail{}}}
 }
 
+// acquire pins a file that holds all that has been appended to it.
 func (c *Files) acquire(path string, mode storage.Mode) (*handle, error) {
+	if waiting := c.tails.of(path); waiting != nil {
+		if err := waiting.write(); err != nil {
+			return nil, err
+		}
+	}
+	return c.acquireAsItIs(path, mode)
+}
+
+func (c *Files) acquireAsItIs(path string, mode storage.Mode) (*handle, error) {
 	if mode == storage.Create {
 		if err := c.create(path); err != nil {
 			return nil, err
@@ -146,6 +158,7 @@ func (c *Files) List(dir string) ([]string, error) {
 
 // Remove unlinks a log's file, or a folder with all in it. Readers that have pinned a file read on.
 func (c *Files) Remove(path string) error {
+	c.tails.giveUp(path)
 	err := c.fs.RemoveAll(path)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -163,6 +176,8 @@ func (c *Files) Remove(path string) error {
 
 // Close closes every file, the pinned ones as they are released.
 func (c *Files) Close() {
+	c.pages.close()
+	giveUpEach(c.tails.stopTimer()) // No stored State counts them.
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, h := range c.open {
@@ -194,6 +209,13 @@ func (u *Unsynced) addFile(path string, created bool) {
 
 // Sync makes everything in u durable.
 func (c *Files) Sync(u *Unsynced) error {
+	if err := c.sync(u); err != nil {
+		return err
+	}
+	return c.pages.err()
+}
+
+func (c *Files) sync(u *Unsynced) error {
 	if len(u.files) > syncAllThreshold {
 		if err := c.fs.SyncAll(filepath.Dir(u.files[0])); !errors.Is(err, errors.ErrUnsupported) {
 			return err

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/storage"
@@ -36,9 +37,14 @@ type Log struct {
 
 	activePath  string // empty until the files have been cut back to state
 	changedFrom int64  // the End of the last Capture
+	tail        *tail
+	stamp       [stampBytes]byte
 
 	swaps   atomic.Int64 // how often a cleaning has replaced segments
 	renamed bool         // whether it has since the last Capture
+
+	droppedBefore atomic.Int64 // records before this offset may have left the page cache
+	lateReadAt    atomic.Pointer[time.Time]
 }
 
 // Placement says where and when a batch is appended.
@@ -93,16 +99,10 @@ func (l *Log) Append(batch protocol.Batch, at Placement) (int64, error) {
 		l.activePath = l.path(active, batchesSuffix)
 	}
 
-	stamp := make([]byte, stampBytes)
-	copy(stamp, batch)
-	binary.BigEndian.PutUint64(stamp, uint64(baseOffset))
-	binary.BigEndian.PutUint32(stamp[12:], uint32(at.LeaderEpoch))
-	err := l.files.with(l.activePath, mode, func(file storage.File) error {
-		return file.WriteVectorAt([][]byte{stamp, batch[stampBytes:]}, active.sizeBytes)
-	})
-	if err != nil {
+	if err := l.write(batch, baseOffset, at.LeaderEpoch, active.sizeBytes, mode); err != nil {
 		return 0, err
 	}
+	l.noteWritten(active.sizeBytes, active.sizeBytes+int64(len(batch)), baseOffset)
 
 	l.mu.Lock()
 	if active.add(batch, baseOffset) {
@@ -118,9 +118,25 @@ func (l *Log) Append(batch protocol.Batch, at Placement) (int64, error) {
 	l.mu.Unlock()
 
 	if len(l.pending) >= maxPendingEntries {
-		err = l.FlushIndex()
+		return baseOffset, l.FlushIndex()
 	}
-	return baseOffset, err
+	return baseOffset, nil
+}
+
+// write puts a batch in the last segment, with its offset and leader epoch.
+func (l *Log) write(batch protocol.Batch, baseOffset int64, leaderEpoch int32, position int64, mode storage.Mode) error {
+	stamp := l.stamp[:]
+	copy(stamp, batch)
+	binary.BigEndian.PutUint64(stamp, uint64(baseOffset))
+	binary.BigEndian.PutUint32(stamp[12:], uint32(leaderEpoch))
+	if mode == storage.Existing {
+		if gathered, err := l.gather(stamp, batch[stampBytes:], position); gathered || err != nil {
+			return err
+		}
+	}
+	return l.files.with(l.activePath, mode, func(file storage.File) error {
+		return file.WriteVectorAt([][]byte{stamp, batch[stampBytes:]}, position)
+	})
 }
 
 // activeFor returns the last segment if a batch belongs in it.
@@ -132,10 +148,10 @@ func (l *Log) activeFor(batchBytes int, batchMs int64, at Placement) (segment, b
 	return last, last.sizeBytes+int64(batchBytes) <= int64(at.SegmentBytes) && batchMs-last.firstMs <= at.SegmentMs
 }
 
-// FlushIndex writes the pending index entries, after which the files hold all of the log.
+// FlushIndex writes the gathered batches and the pending index entries, after which the files hold all of the log.
 func (l *Log) FlushIndex() error {
-	if len(l.pending) == 0 {
-		return nil
+	if err := l.writeTail(); err != nil || len(l.pending) == 0 {
+		return err
 	}
 	active := &l.state.segments[len(l.state.segments)-1]
 	err := l.files.with(l.path(*active, indexSuffix), storage.Create, func(file storage.File) error {

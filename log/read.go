@@ -68,6 +68,7 @@ func (l *Log) ReadBefore(offset, limit int64, maxBytes int, atLeastOne bool) (Ra
 	if view == nil {
 		return Range{Next: offset}, err
 	}
+	l.noteRead(offset)
 	first, excluded, err := view.span(offset, limit, int64(maxBytes), atLeastOne)
 	_, end := l.Bounds()
 	again := errors.Is(err, errReplaced)

@@ -83,7 +83,10 @@ func (m *Member) Append(ctx context.Context, writes []Write) *Appending {
 		heldBytes += len(write.Batch)
 		at := slices.IndexFunc(a.entries, func(entry shardEntry) bool { return entry.shard == replica.shard && entry.bytes < fullEntryBytes })
 		if at < 0 {
-			at, a.entries = len(a.entries), append(a.entries, shardEntry{shard: replica.shard})
+			likely := min(len(writes)-i, fullEntryBytes/max(len(write.Batch), 1)+1)
+			at, a.entries = len(a.entries), append(a.entries, shardEntry{
+				shard: replica.shard, writes: make([]partition.Write, 0, likely), places: make([]int, 0, likely),
+			})
 		}
 		entry := &a.entries[at]
 		entry.bytes += len(write.Batch)

@@ -116,6 +116,7 @@ func newMember(config Config) (*Member, error) {
 		updating: make(chan struct{}, 1), failed: make(chan struct{}), moveRate: rate.NewLimiter(0, replication.MaxReadBytes),
 		cleaning: make(chan struct{}, 1), cleanRate: rate.NewLimiter(rate.Inf, log.CleaningChunkBytes),
 	}
+	m.files.LimitPageCache(static.LogPageCacheBytes)
 	var err error
 	if m.identity, err = openIdentity(config); err != nil {
 		return nil, err

@@ -27,6 +27,7 @@ type Broker struct {
 	AutoPartitionRebalance bool
 	MoveBytesPerSecond     int64
 	JournalCheckpointBytes int64
+	LogPageCacheBytes      int64
 	JournalRetentionBytes  int64
 
 	CleanerEnabled        bool
@@ -102,8 +103,10 @@ var typedSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.GroupMaxSize = int(v.int64()) }},
 	{definition{"group.min.session.timeout.ms", typeInt, "6000", nil, "The shortest session timeout that a member may ask for."},
 		atStart, func(b *Broker, v value) { b.GroupMinSessionTimeout = v.millis() }},
-	{definition{"journal.checkpoint.bytes", typeLong, "1073741824", atLeast(1 << 18), "How much journal a broker gathers before it syncs the segment files. More absorbs longer bursts; less shortens a start after a crash."},
+	{definition{"journal.checkpoint.bytes", typeLong, "268435456", atLeast(1 << 18), "How much journal a broker gathers before it syncs the segment files. More makes checkpoints rarer; less shortens a start after a crash."},
 		atStart, func(b *Broker, v value) { b.JournalCheckpointBytes = v.int64() }},
+	{definition{"log.page.cache.bytes", typeLong, "268435456", atLeast(-1), "How much of the newest data stays in the page cache. A partition whose consumers lag further is left to the kernel, as all are with -1."},
+		atStart, func(b *Broker, v value) { b.LogPageCacheBytes = v.int64() }},
 	{definition{"journal.retention.bytes", typeLong, "536870912", atLeast(1 << 20), "How much of a shard's journal is kept for a replica that is behind. One that is further behind copies partition files."},
 		atStart, func(b *Broker, v value) { b.JournalRetentionBytes = v.int64() }},
 	{definition{"log.cleaner.backoff.ms", typeLong, "15000", atLeast(0), "How often partitions that are due for compaction are looked for."},
