@@ -95,6 +95,16 @@ func TestAProducerResumesAfterATimeout(t *testing.T) {
 	s.want("commit 7/0: PRODUCER_FENCED", "  record: CompleteAbort 7/1 []", "init 7/0: 7/1", "  record: Empty 7/1 []")
 }
 
+func TestATransactionBegunByAClockThatWasAheadStillTimesOut(t *testing.T) {
+	s, _ := begun(t, 0)
+	s.now = s.now.Add(-time.Hour)
+	s.takeOver()
+	s.wait(testConfig.TimeoutCheckInterval + timeoutMs*time.Millisecond)
+	s.want("  record: Ongoing 7/0 [{t 0}]")
+	s.wait(testConfig.TimeoutCheckInterval)
+	s.want("  record: PrepareAbort 7/1 [{t 0}]", "  markers: commit=false 7/1 [{t 0}]")
+}
+
 func TestATakeoverFinishesWhatWasBegun(t *testing.T) {
 	s, p := begun(t, 0)
 	next := s.end(p, true, Version2)

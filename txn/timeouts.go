@@ -35,7 +35,13 @@ func (c *Coordinator) Tick(now time.Time) {
 
 func (c *Coordinator) abortOverdue() {
 	for _, id := range sortedKeys(c.ongoing) {
-		if t := c.transactions[id]; c.now.UnixMilli()-t.startedMs > int64(t.timeoutMs) {
+		t := c.transactions[id]
+		switch openMs := c.now.UnixMilli() - t.startedMs; {
+		case -openMs > c.config.TimeoutCheckInterval.Milliseconds():
+			// It began by a clock that was ahead, and would hold its readers up for that much longer.
+			t.startedMs = c.now.UnixMilli()
+			c.store(t)
+		case openMs > int64(t.timeoutMs):
 			c.logger.Info("aborting a transaction that has timed out", "transactional.id", id, "transaction.timeout.ms", t.timeoutMs)
 			c.prepare(t, false, Version2)
 		}
