@@ -136,6 +136,9 @@ func (b *Broker) AwaitReady() error {
 	}
 }
 
+// Ready asks the broker once whether it serves clients. Unlike the methods that start or end it, it may be called at any time.
+func (b *Broker) Ready(ctx context.Context) error { return b.ready(ctx) }
+
 // PID returns the id of the current, or last, process.
 func (b *Broker) PID() int { return b.cmd.Process.Pid }
 
