@@ -77,7 +77,7 @@ func (t *trial) run() error {
 	if err := t.startBrokers(); err != nil {
 		return err
 	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(t.cluster.Addrs()...), kgo.MetadataMinAge(100*time.Millisecond))
+	client, err := kgo.NewClient(kgo.SeedBrokers(t.cluster.Addrs()...), kgo.MetadataMinAge(100*time.Millisecond), kgo.AlwaysRetryEOF())
 	if err != nil {
 		return err
 	}
