@@ -21,7 +21,7 @@ const (
 
 func (r *Run) newClient(ctx context.Context, options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.WithContext(ctx), kgo.SeedBrokers(r.config.Seeds...), kgo.DisableClientMetrics(),
+		kgo.WithContext(ctx), kgo.SeedBrokers(r.config.Seeds...), kgo.DisableClientMetrics(), kgo.AlwaysRetryEOF(),
 		kgo.DialTimeout(attemptTimeout), kgo.RequestTimeoutOverhead(attemptTimeout), kgo.ProduceRequestTimeout(time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return backoff }), kgo.MetadataMinAge(2 * backoff), kgo.MetadataMaxAge(3 * time.Second),
 		kgo.FetchMaxWait(300 * time.Millisecond), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(segmentBytes / 2),

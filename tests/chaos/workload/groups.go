@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,6 +30,8 @@ type member struct {
 	consumer *kgo.Client
 	// stale is a commit that was accepted, and is sent again once its generation has passed.
 	stale *kmsg.OffsetCommitRequest
+	// synced is the last generation that gave it an assignment. One that it has only joined is not stored, so a failover may undo it.
+	synced atomic.Int32
 
 	positionsMu sync.Mutex
 	// positions has the partitions that it has read from since it was given them, and uncommitted those with a commit due.
@@ -63,9 +66,14 @@ func (m *member) options() []kgo.Opt {
 			delete(m.uncommitted, plainPartitions[index])
 		}
 	}
+	assigned := func(ctx context.Context, client *kgo.Client, added map[string][]int32) {
+		_, generation := client.GroupMetadata()
+		m.synced.Store(generation)
+		forget(ctx, client, added)
+	}
 	options := []kgo.Opt{
 		kgo.ConsumerGroup(m.group.name), kgo.ConsumeTopics(plain.Name), kgo.FetchIsolationLevel(isolationLevel(m.group.readCommitted)),
-		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.OnPartitionsAssigned(forget), kgo.OnPartitionsRevoked(forget), kgo.OnPartitionsLost(forget),
+		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.OnPartitionsAssigned(assigned), kgo.OnPartitionsRevoked(forget), kgo.OnPartitionsLost(forget),
 		kgo.SessionTimeout(sessionTimeout), kgo.RebalanceTimeout(sessionTimeout), kgo.HeartbeatInterval(sessionTimeout / 10),
 	}
 	if !m.group.classic {
@@ -94,7 +102,7 @@ func (m *member) step() {
 		return
 	}
 	// KIP-848 lets an earlier epoch commit for a partition that the member has kept.
-	if m.group.classic && m.stale != nil && m.stale.Generation < generation {
+	if m.group.classic && m.stale != nil && m.stale.Generation < m.synced.Load() {
 		m.commit(m.stale, true)
 		m.stale = nil
 	}
