@@ -42,7 +42,6 @@ func growthCheck(flags *flag.FlagSet) func(context.Context) (report, error) {
 				continue
 			}
 			size := j.size * *percent / 100
-			log.Printf("%s: %d, then %d", j.name, size/growthFactor, size)
 			var costs []cost
 			for _, size := range []int{size / growthFactor, size} {
 				c, err := j.run(ctx, size, func(*broker) error { return nil })
@@ -50,6 +49,7 @@ func growthCheck(flags *flag.FlagSet) func(context.Context) (report, error) {
 					return findings, err
 				}
 				costs = append(costs, c)
+				log.Printf("%s %d: %v; after kill -9, %v", j.name, size, c.fill, c.restart)
 			}
 			findings = append(findings, compare(j.name, costs[0], costs[1])...)
 		}

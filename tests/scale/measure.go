@@ -24,6 +24,10 @@ type phase struct {
 	peakBytes int64
 }
 
+func (p phase) String() string {
+	return fmt.Sprintf("%.2f s of CPU and %d MB", p.cpu.Seconds(), p.peakBytes/megabyte)
+}
+
 // cost is that of a start with no data; of filling and verifying; and of verifying again after kill -9.
 type cost struct{ idle, fill, restart phase }
 
