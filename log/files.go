@@ -221,6 +221,15 @@ func (c *Files) sync(u *Unsynced) error {
 			return err
 		}
 	}
+	if len(u.files) == 0 && len(u.dirs) > syncAllThreshold { // Retention has been through many partitions.
+		for dir := range u.dirs {
+			if err := c.fs.SyncAll(dir); errors.Is(err, errors.ErrUnsupported) {
+				break
+			} else if !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
 	for _, path := range u.files {
 		if err := c.with(path, storage.Existing, writeBackGently); err != nil {
 			return err
