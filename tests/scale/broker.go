@@ -40,9 +40,8 @@ func withBroker(settings map[string]string, use func(*broker) error) error {
 		return use(b)
 	})
 	if err != nil {
-		const tailBytes = 4000
-		output := b.Log()
-		err = fmt.Errorf("%w\nThe broker's log ends:\n%s", err, output[max(len(output)-tailBytes, 0):])
+		const tailLines = 30
+		err = fmt.Errorf("%w\nThe broker's log ends:\n%s", err, harness.Tail(b.Log(), tailLines))
 	}
 	return errors.Join(err, b.Close())
 }

@@ -10,8 +10,8 @@ import (
 )
 
 var jobs = []job{
-	spread("big-topics", 50_000, func(partitions int) int { return partitions / 5 }),
-	spread("small-topics", 20_000, func(int) int { return 2 }),
+	spread("big-topics", 50_000, func(partitions int) layout { return layout{5, partitions / 5, 1} }),
+	spread("small-topics", 20_000, func(partitions int) layout { return layout{partitions / 2, 2, 1} }),
 	{"groups", 20_000, joinGroups, verifyGroups},
 	{"producers", 100_000, writeAsProducers, verifyProducers},
 	{"megabytes", 2000, storeMegabytes, verifyMegabytes},

@@ -3,15 +3,20 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const maxResidentMB = 1000
+const (
+	maxResidentMB    = 1000
+	topicsPerRequest = 100
+)
 
 func partitionsCheck(flags *flag.FlagSet) func(context.Context) (report, error) {
 	count := flags.Int("partitions", 100_000, "partitions in all")
@@ -21,7 +26,7 @@ func partitionsCheck(flags *flag.FlagSet) func(context.Context) (report, error) 
 			return nil, fmt.Errorf("-partitions %d must be a positive multiple of -per-topic %d", *count, *perTopic)
 		}
 		var descriptors, descriptorLimit float64
-		c, err := spread("partitions", *count, func(int) int { return *perTopic }).run(ctx, *count, func(b *broker) error {
+		c, err := spread("partitions", *count, func(size int) layout { return layout{size / *perTopic, *perTopic, topicsPerRequest} }).run(ctx, *count, func(b *broker) error {
 			if err := b.awaitCheckpoint(ctx); err != nil {
 				return err
 			}
@@ -56,12 +61,11 @@ func (b *broker) awaitCheckpoint(ctx context.Context) error {
 	}
 }
 
-// layout is a number of topics of the same size.
-type layout struct{ topics, perTopic int }
+// layout is a number of topics of the same size, and how many of them one request creates.
+type layout struct{ topics, perTopic, perRequest int }
 
-// spread is the job of making topics one by one, with one producer that writes a record to each partition and one consumer that reads them.
-func spread(name string, size int, perTopic func(partitions int) int) job {
-	layoutOf := func(partitions int) layout { return layout{partitions / perTopic(partitions), perTopic(partitions)} }
+// spread is the job of making topics, with one producer that writes a record to each partition and one consumer that reads them.
+func spread(name string, size int, layoutOf func(partitions int) layout) job {
 	return job{
 		name, size,
 		func(ctx context.Context, b *broker, size int) error { return layoutOf(size).fill(ctx, b) },
@@ -69,20 +73,27 @@ func spread(name string, size int, perTopic func(partitions int) int) job {
 	}
 }
 
-// topicName has a dot and a shared prefix, which make the broker look for a topic that it collides with.
-func topicName(n int) string { return fmt.Sprint("scale.topic-", n) }
+// names have a dot and a shared prefix, which make the broker look for a topic that each collides with.
+func (l layout) names() (names []string) {
+	for n := range l.topics {
+		names = append(names, fmt.Sprint("scale.topic-", n))
+	}
+	return names
+}
 
 func valueOf(topic string, partition int32) []byte {
 	return fmt.Appendf(nil, "%-100s", fmt.Sprint(topic, "/", partition))
 }
 
 func (l layout) fill(ctx context.Context, b *broker) error {
-	var records []*kgo.Record
-	for n := range l.topics {
-		topic := topicName(n)
-		if err := b.createTopic(ctx, topic, l.perTopic); err != nil {
-			return err
+	for names := range slices.Chunk(l.names(), l.perRequest) {
+		created, err := b.admin.CreateTopics(ctx, int32(l.perTopic), 1, nil, names...)
+		if err := errors.Join(err, created.Error()); err != nil {
+			return fmt.Errorf("create topics: %w", err)
 		}
+	}
+	var records []*kgo.Record
+	for _, topic := range l.names() {
 		for partition := range int32(l.perTopic) {
 			records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: valueOf(topic, partition)})
 		}
@@ -93,13 +104,9 @@ func (l layout) fill(ctx context.Context, b *broker) error {
 }
 
 func (l layout) verify(ctx context.Context, b *broker) error {
-	var topics []string
-	for n := range l.topics {
-		topics = append(topics, topicName(n))
-	}
 	return b.consume(ctx, l.topics*l.perTopic, func(record *kgo.Record) bool {
 		return record.Offset == 0 && bytes.Equal(record.Value, valueOf(record.Topic, record.Partition))
-	}, topics...)
+	}, l.names()...)
 }
 
 // consume reads count records from the start of topics, and fails at one that is not as expected.
