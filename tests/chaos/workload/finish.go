@@ -2,7 +2,6 @@ package workload
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,21 +19,26 @@ func (r *Run) Finish(ctx context.Context) *history.History {
 	r.producers.halt(r.config.Patience)
 	r.inspect(ctx, (*caller).awaitConsumers)
 	r.consumers.halt(0)
-	r.inspect(ctx, (*caller).readFinals)
+	r.inspect(ctx, finalReads()...)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return new(r.history)
 }
 
-// inspect runs one step of the finish, which has the run's patience.
-func (r *Run) inspect(ctx context.Context, step func(*caller)) {
+// inspect runs steps of the finish side by side, within the run's patience.
+func (r *Run) inspect(ctx context.Context, steps ...func(*caller)) {
 	ctx, cancel := context.WithTimeout(ctx, r.config.Patience)
 	defer cancel()
-	crew := newCrew(ctx)
-	defer crew.halt(0)
-	c := r.newActor(crew, fmt.Sprint("final", r.streams)).newCaller()
-	defer c.client.Close()
-	step(c)
+	inspectors := newCrew(ctx)
+	for _, step := range steps {
+		r.spawn(inspectors, fmt.Sprint("final", r.streams), func(a *actor) {
+			c := a.newCaller()
+			defer c.client.Close()
+			step(c)
+		})
+	}
+	inspectors.running.Wait()
+	inspectors.cancel()
 }
 
 // await asks what is pending until nothing is, or ctx ends, and returns the last answer.
@@ -118,103 +122,12 @@ func (c *caller) awaitConsumers() {
 			for _, name := range slices.Sorted(maps.Keys(c.duties)) {
 				for _, p := range c.duties[name] {
 					if at := c.reached[name][p]; at < ends[p] {
-						stalls = append(stalls, fmt.Sprintf("consumer %s is at offset %d of %s, which ends at %d; its last error: %v", name, at, p, ends[p], c.setbacks[name]))
+						stalls = append(stalls, fmt.Sprintf("consumer %s is at offset %d of %s, which ends at %d; its last error: %v",
+							name, at, p, ends[p], c.setbacks[name]))
 					}
 				}
 			}
 		})
 		return stalls
 	}))
-}
-
-// readFinals reads every replica and every group's offsets, once no transaction is open or the time is nearly up.
-func (c *caller) readFinals() {
-	settling, cancel := context.WithTimeout(c.crew.ctx, c.config.Patience/2)
-	defer cancel()
-	finals := map[history.Partition][]history.Final{}
-	unread, unsettled := map[history.Partition]error{}, slices.Clone(allPartitions)
-	await(c.crew.ctx, func() []string {
-		unsettled = slices.DeleteFunc(unsettled, func(p history.Partition) bool {
-			finals[p], unread[p] = c.readReplicas(p)
-			open := slices.ContainsFunc(finals[p], func(f history.Final) bool { return f.LastStable < f.Next })
-			return unread[p] == nil && (!open || settling.Err() != nil)
-		})
-		return make([]string, len(unsettled))
-	})
-	for _, p := range allPartitions {
-		c.locked(func() { c.history.Finals = append(c.history.Finals, finals[p]...) })
-		if unread[p] != nil {
-			c.stalled(fmt.Sprintf("%s cannot be read: %v", p, unread[p]))
-		}
-	}
-	for _, group := range groupNames() {
-		c.noteStalls(await(c.crew.ctx, func() []string {
-			if err := c.lookUp(group); err != nil {
-				return []string{fmt.Sprintf("group %s has no stable offsets: %v", group, err)}
-			}
-			return nil
-		}))
-	}
-}
-
-// readReplicas reads each replica of a partition at both isolation levels. With an error, it returns those that it could read.
-func (c *caller) readReplicas(p history.Partition) (finals []history.Final, _ error) {
-	placement, err := c.locate(p)
-	if err != nil {
-		return nil, err
-	}
-	end, err := c.listOffset(p, latest)
-	if err != nil {
-		return nil, err
-	}
-	start, err := c.listOffset(p, earliest)
-	if err != nil {
-		return nil, err
-	}
-	for _, replica := range placement.Replicas {
-		for _, readCommitted := range []bool{false, true} {
-			final, failure := c.readSteadily(replica, p, start, end, readCommitted)
-			if failure != nil {
-				err = errors.Join(err, fmt.Errorf("broker %d: %w", replica, failure))
-				break
-			}
-			finals = append(finals, final)
-		}
-	}
-	return finals, err
-}
-
-// readSteadily wants two equal reads: a cleaning during one could show it a value, and hide that value's tombstone.
-func (c *caller) readSteadily(replica int32, p history.Partition, start, end int64, readCommitted bool) (history.Final, error) {
-	first, err := c.readAll(replica, p, start, end, readCommitted)
-	if err != nil || p.Topic != compacted.Name {
-		return first, err
-	}
-	second, err := c.readAll(replica, p, start, end, readCommitted)
-	if err == nil && !slices.Equal(first.Entries, second.Entries) {
-		err = errors.New("two reads in a row differ")
-	}
-	return second, err
-}
-
-func (c *caller) readAll(replica int32, p history.Partition, start, end int64, readCommitted bool) (all history.Final, _ error) {
-	for next := start; ; {
-		read, err := c.fetch(replica, p, next, readCommitted)
-		switch {
-		case err != nil:
-			return all, err
-		case read.LogStart != start:
-			return all, fmt.Errorf("it starts at offset %d, and its leader at %d", read.LogStart, start)
-		}
-		read.Entries, read.Bytes = append(all.Entries, read.Entries...), all.Bytes+read.Bytes
-		if all = read; read.Next > next {
-			next = read.Next
-			continue
-		}
-		all.From, all.Next = 0, end
-		if heldBack := readCommitted && read.LastStable < end; next != end && !heldBack {
-			return all, fmt.Errorf("it ends at offset %d, and its leader at %d", next, end)
-		}
-		return all, nil
-	}
 }

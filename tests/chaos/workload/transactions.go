@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	transactionTimeout = 5 * time.Second
+	transactionTimeout = 10 * time.Second
 	// shortTimeout is for the transactions that are meant to time out.
 	shortTimeout = 700 * time.Millisecond
 )
@@ -135,7 +135,7 @@ func (t *transactor) transact(p plan) {
 	noted := history.Transaction{ID: fmt.Sprintf("%s#%d", t.name, t.begun), ProducerID: s.id, ProducerEpoch: s.epoch, Ending: history.Aborted}
 	defer t.noteTransaction(&noted)
 	batches, complete := t.fill(&noted)
-	if !complete {
+	if !complete && (p != abandon || len(batches) == 0) {
 		p = abort
 	}
 	switch p {
@@ -170,10 +170,13 @@ func (t *transactor) fill(noted *history.Transaction) (batches []batch, complete
 			return batches, false
 		}
 		b := t.newBatch(t.session, p, noted.ID)
-		if !t.passed(t.produce(b)) || t.oneIn(6) && !t.passed(t.produce(b)) {
+		if !t.passed(t.produce(b)) {
 			return batches, false
 		}
-		if batches = append(batches, b); i == 0 && t.oneIn(2) {
+		if batches = append(batches, b); t.oneIn(6) && !t.passed(t.produce(b)) {
+			return batches, false
+		}
+		if i == 0 && t.oneIn(2) {
 			t.sendDelayed(noted)
 		}
 	}
