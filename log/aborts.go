@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	abortBytes    = 32
+	abortBytes    = 32 + entryChecksumBytes
 	abortsPerRead = 128
 )
 
@@ -27,10 +27,11 @@ func (a *Abort) fields() [4]*int64 {
 }
 
 func (a Abort) appendTo(dst []byte) []byte {
+	start := len(dst)
 	for _, field := range a.fields() {
 		dst = binary.BigEndian.AppendUint64(dst, uint64(*field))
 	}
-	return dst
+	return sealEntry(dst, start)
 }
 
 func decodeAbort(encoded []byte) (abort Abort) {
@@ -119,11 +120,24 @@ func (l *Log) pinAborts(from, to int64) (lists []abortList, _ error) {
 		}
 		file, err := l.files.acquire(l.path(seg, abortsSuffix), storage.Existing)
 		if err != nil {
-			return lists, err
+			return lists, l.files.suspectAfter(l.path(seg, abortsSuffix), err)
 		}
 		lists = append(lists, abortList{file, seg.aborts})
 	}
 	return lists, nil
+}
+
+// read fills entries from the one at first.
+func (list abortList) read(entries []byte, first int64) error {
+	if err := readFull(list.file, list.file.path, entries, first*abortBytes); err != nil {
+		return err
+	}
+	for entry := range slices.Chunk(entries, abortBytes) {
+		if !entryOK(entry) {
+			return list.file.cache.corrupt(list.file.path, "an entry fails its checksum")
+		}
+	}
+	return nil
 }
 
 func (list abortList) appendOverlapping(found []Abort, from, to int64) ([]Abort, error) {
@@ -131,7 +145,7 @@ func (list abortList) appendOverlapping(found []Abort, from, to int64) ([]Abort,
 	next := int64(0)
 	for high := list.count; high-next > abortsPerRead; {
 		middle := (next + high) / 2
-		if err := readFull(list.file, list.file.path, buffer[:abortBytes], middle*abortBytes); err != nil {
+		if err := list.read(buffer[:abortBytes], middle); err != nil {
 			return nil, err
 		}
 		if decodeAbort(buffer[:]).MarkerOffset < from {
@@ -142,7 +156,7 @@ func (list abortList) appendOverlapping(found []Abort, from, to int64) ([]Abort,
 	}
 	for ; next < list.count; next += abortsPerRead {
 		chunk := buffer[:min(list.count-next, abortsPerRead)*abortBytes]
-		if err := readFull(list.file, list.file.path, chunk, next*abortBytes); err != nil {
+		if err := list.read(chunk, next); err != nil {
 			return nil, err
 		}
 		for encoded := range slices.Chunk(chunk, abortBytes) {

@@ -2,8 +2,6 @@ package log
 
 import (
 	"errors"
-	"math"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/sillage-io/sillage/protocol"
@@ -35,7 +33,7 @@ type draft struct {
 
 func newOutput(c *cleaner, source segment) *output {
 	o := &output{cleaner: c, source: source, segment: newSegment(source.baseOffset, source.firstMs), same: true}
-	o.segment.cleaning = 1 + rand.Int64N(math.MaxInt64)
+	o.segment.cleaning = newCleaningName()
 	o.batches.path, o.index.path, o.aborts.path = c.log.path(o.segment, batchesSuffix), c.log.path(o.segment, indexSuffix), c.log.path(o.segment, abortsSuffix)
 	return o
 }
@@ -61,7 +59,7 @@ func (o *output) add(batch protocol.Batch, position int64) error {
 			return err
 		}
 	}
-	if o.segment.add(batch, batch.BaseOffset()) {
+	if o.segment.add(batch, batch.BaseOffset(), batch.LeaderEpoch()) {
 		o.segment.indexed++
 		if err := o.write(&o.index, encodeIndex([]indexEntry{o.segment.lastEntry})); err != nil {
 			return err

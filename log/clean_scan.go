@@ -13,6 +13,7 @@ import (
 const CleaningChunkBytes = 1 << 20
 
 // scan visits the batches of segment i, each with its position, and with the abort that it belongs to or is the marker of.
+// A damaged offset may show only at the end, so errMapFull ends the visits but not the reading.
 func (c *cleaner) scan(i int, visit func(batch protocol.Batch, position int64, abort *Abort) error) error {
 	seg, end := c.state.segments[i], c.state.segmentEnd(i)
 	file, err := c.pin(seg)
@@ -21,8 +22,10 @@ func (c *cleaner) scan(i int, visit func(batch protocol.Batch, position int64, a
 	}
 	defer file.release()
 	var batches []protocol.Batch
+	var digest int64
+	var stopped error
 	for position, offset := int64(0), seg.baseOffset; position < seg.sizeBytes; {
-		if batches, err = c.readBatches(batches[:0], file, position, seg.sizeBytes); err != nil {
+		if batches, err = c.readBatches(batches[:0], file, position, seg); err != nil {
 			return err
 		}
 		aborts, err := c.abortsAmong(batches)
@@ -32,15 +35,22 @@ func (c *cleaner) scan(i int, visit func(batch protocol.Batch, position int64, a
 		for _, batch := range batches {
 			// Rewriting a damaged batch would give it a sound checksum.
 			if !batch.ChecksumOK() || batch.BaseOffset() < offset || batch.LastOffset() >= end {
-				return fmt.Errorf("%w: the batch at byte %d of %s fails its checksum or is out of place", storage.ErrCorrupt, position, file.path)
+				return c.log.files.corrupt(file.path, "the batch at byte %d fails its checksum or is out of place", position)
 			}
-			if err := visit(batch, position, aborts.of(batch)); err != nil {
-				return err
+			digest = digestWith(digest, batch, batch.BaseOffset(), batch.LeaderEpoch())
+			if stopped == nil {
+				stopped = visit(batch, position, aborts.of(batch))
+			}
+			if stopped != nil && !errors.Is(stopped, errMapFull) {
+				return stopped
 			}
 			position, offset = position+int64(len(batch)), batch.LastOffset()+1
 		}
 	}
-	return nil
+	if digest != seg.digest {
+		return c.log.files.corrupt(file.path, "%v", errBadDigest)
+	}
+	return stopped
 }
 
 // pin opens the batches of a segment that no trim has dropped.
@@ -51,12 +61,16 @@ func (c *cleaner) pin(seg segment) (*handle, error) {
 	if len(l.state.segments) == 0 || l.state.segments[0].baseOffset > seg.baseOffset {
 		return nil, ErrOutOfRange
 	}
+	if _, listed := l.damageOf(seg); listed {
+		return nil, fmt.Errorf("%w: %s awaits repair", storage.ErrCorrupt, l.path(seg, batchesSuffix))
+	}
 	file, err := l.files.acquire(l.path(seg, batchesSuffix), storage.Existing)
-	return file, missingIsCorrupt(err)
+	return file, l.files.suspectAfter(l.path(seg, batchesSuffix), err)
 }
 
 // readBatches appends at least one whole batch from position on. They are valid until the next call.
-func (c *cleaner) readBatches(batches []protocol.Batch, file *handle, position, sizeBytes int64) ([]protocol.Batch, error) {
+func (c *cleaner) readBatches(batches []protocol.Batch, file *handle, position int64, seg segment) ([]protocol.Batch, error) {
+	sizeBytes := seg.sizeBytes
 	for length := int(min(CleaningChunkBytes, sizeBytes-position)); len(batches) == 0; {
 		if err := c.Pace(length, false); err != nil {
 			return nil, err
@@ -69,8 +83,8 @@ func (c *cleaner) readBatches(batches []protocol.Batch, file *handle, position, 
 		for len(rest) >= protocol.BatchHeaderSize && rest.Size() >= protocol.BatchHeaderSize && rest.Size() <= len(rest) {
 			batches, rest = append(batches, rest[:rest.Size()]), rest[rest.Size():]
 		}
-		if len(batches) == 0 && (length < protocol.BatchHeaderSize || rest.Size() < length || int64(rest.Size()) > sizeBytes-position) {
-			return nil, fmt.Errorf("%w: %s has no batch at byte %d", storage.ErrCorrupt, file.path, position)
+		if len(batches) == 0 && (length < protocol.BatchHeaderSize || rest.Size() < length || int64(rest.Size()) > min(sizeBytes-position, seg.largestBatch)) {
+			return nil, c.log.files.corrupt(file.path, "no batch is at byte %d", position)
 		}
 		length = protocol.Batch(c.window).Size()
 	}

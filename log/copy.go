@@ -15,24 +15,34 @@ const copyChunkBytes = 1 << 20
 type Source func(name string, position int64, length int) ([]byte, error)
 
 // Copy brings the files in a folder up to another replica's State, in as many passes as it takes.
-// A name stands for the same bytes everywhere, so it harms no file that is already there.
+// A name stands for the same bytes everywhere, so it harms no file that is already there. It checks all that it copies.
 type Copy struct {
 	files *Files
 	dir   string
 	own   State
-	have  map[string]int64
-	dirty map[string]struct{}
+	// have is how far each file has been written, and proven how far its digest has vouched for that.
+	have, proven map[string]progress
+	dirty        map[string]struct{}
 	// Guard, if set, runs each change to the folder, or refuses to.
 	Guard func(change func() error) error
 }
 
 // NewCopy starts from the files that have describes.
 func NewCopy(files *Files, dir string, have State) *Copy {
-	c := &Copy{files: files, dir: dir, own: have, have: map[string]int64{}, dirty: map[string]struct{}{}}
+	c := &Copy{files: files, dir: dir, own: have, have: map[string]progress{}, proven: map[string]progress{}, dirty: map[string]struct{}{}}
 	for _, file := range have.extents() {
-		c.have[file.name] = file.sizeBytes
+		c.have[file.name], c.proven[file.name] = file.whole(), file.whole()
 	}
 	return c
+}
+
+// Keep counts in what a log that is being served has appended, so that no reader meets bytes that are yet to be proven.
+func (c *Copy) Keep(served State) {
+	for _, file := range served.extents() {
+		if file.sizeBytes > c.proven[file.name].position {
+			c.have[file.name], c.proven[file.name], c.dirty[file.name] = file.whole(), file.whole(), struct{}{}
+		}
+	}
 }
 
 // Goal returns the state to fetch in order to catch up with theirs.
@@ -43,12 +53,18 @@ func (c *Copy) Goal(theirs State) State {
 	own := c.own
 	seam := max(own.cleanedFilesEnd(), theirs.cleanedFilesEnd())
 	kept := own.firstFrom(seam)
-	if seam <= theirs.Start || kept == 0 || kept > len(own.fullSegments()) || own.segmentEnd(kept-1) != seam {
+	if seam <= theirs.Start || kept == 0 || kept > len(own.fullSegments()) || own.segmentEnd(kept-1) != seam || !theirs.hasBoundaryAt(seam) {
 		return theirs
 	}
 	trimmed := max(own.firstFrom(theirs.Start+1)-1, 0)
 	theirs.cleanedTo, theirs.segments = own.cleanedTo, slices.Concat(own.segments[trimmed:kept], theirs.segments[theirs.firstFrom(seam):])
 	return theirs
+}
+
+// hasBoundaryAt can differ between replicas past their cleaned files only after a Salvage.
+func (s State) hasBoundaryAt(offset int64) bool {
+	i := s.firstFrom(offset)
+	return offset >= s.End || i < len(s.segments) && s.segments[i].baseOffset == offset
 }
 
 // cleanedFilesEnd is the offset from which every segment is as it was appended.
@@ -84,29 +100,43 @@ func (c *Copy) change(run func() error) error {
 	return c.Guard(guarded)
 }
 
-// Fetch copies what the folder lacks of want.
+// Fetch copies what the folder lacks of want. After a storage.DamagedSourceError, it can go on from another source.
 func (c *Copy) Fetch(want State, source Source) error {
 	for _, file := range want.extents() {
-		for position := c.have[file.name]; position < file.sizeBytes; position = c.have[file.name] {
-			data, err := source(file.name, position, int(min(copyChunkBytes, file.sizeBytes-position)))
-			if err == nil {
-				err = c.change(func() error { return c.write(file.name, data, position) })
-			}
-			if err != nil {
-				return err
-			}
+		if err := c.fetchFile(file, source); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (c *Copy) write(name string, data []byte, position int64) error {
-	return c.files.with(filepath.Join(c.dir, name), storage.Create, func(file storage.File) error {
-		if _, err := file.WriteAt(data, position); err != nil {
+func (c *Copy) fetchFile(want extent, source Source) error {
+	name := want.name
+	if c.have[name].position >= want.sizeBytes {
+		c.have[name] = c.proven[name]
+	}
+	for at := c.have[name]; at.position < want.sizeBytes; at = c.have[name] {
+		data, after, err := want.readChecked(source, at)
+		if errors.Is(err, errBadDigest) {
+			c.have[name] = c.proven[name]
+		}
+		if err == nil {
+			err = c.change(func() error { return c.write(name, data, at.position) })
+		}
+		if err != nil {
 			return err
 		}
-		c.have[name], c.dirty[name] = position+int64(len(data)), struct{}{}
-		return nil
+		c.have[name] = after
+	}
+	c.proven[name] = c.have[name]
+	return nil
+}
+
+func (c *Copy) write(name string, data []byte, position int64) error {
+	return c.files.with(filepath.Join(c.dir, name), storage.Create, func(file storage.File) error {
+		c.dirty[name] = struct{}{}
+		_, err := file.WriteAt(data, position)
+		return err
 	})
 }
 
@@ -117,14 +147,15 @@ func (c *Copy) Link(dir string, stored State) error {
 		return nil
 	}
 	stored.segments = stored.segments[:len(stored.segments)-1]
+	damaged := c.files.Damaged()
 	for _, file := range stored.extents() {
-		if c.have[file.name] > 0 {
+		if _, listed := damaged[batchesPath(filepath.Join(dir, file.name))]; listed || c.have[file.name].position > 0 {
 			continue
 		}
 		if err := c.change(func() error {
 			// Where a link cannot be made, Fetch copies the file.
 			if c.files.fs.Link(filepath.Join(dir, file.name), filepath.Join(c.dir, file.name)) == nil {
-				c.have[file.name], c.dirty[file.name] = file.sizeBytes, struct{}{}
+				c.have[file.name], c.proven[file.name], c.dirty[file.name] = file.whole(), file.whole(), struct{}{}
 			}
 			return nil
 		}); err != nil {
@@ -148,11 +179,7 @@ func (c *Files) Strays(dir string, state State) ([]string, error) {
 	names, err := c.List(dir)
 	return slices.DeleteFunc(names, func(name string) bool {
 		named, ok := parseFileName(name)
-		if !ok || named.baseOffset >= state.End {
-			return true
-		}
-		i := state.firstFrom(named.baseOffset)
-		return i < len(state.segments) && state.segments[i].baseOffset == named.baseOffset && state.segments[i].cleaning == named.cleaning
+		return !ok || named.baseOffset >= state.End || state.find(name) >= 0
 	}), err
 }
 

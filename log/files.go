@@ -30,6 +30,8 @@ type Files struct {
 	mu   sync.Mutex
 	open map[string]*handle
 	idle list.List // of *handle, least recently used first
+
+	damage damageList
 }
 
 // handle is an open file that stays open, even once it is removed, until its last user releases it.

@@ -1,11 +1,16 @@
 package log
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/sillage-io/sillage/storage"
+)
 
 const (
 	// indexIntervalBytes bounds the bytes between a batch's start and the entry before it.
 	indexIntervalBytes = 8 << 10
-	indexEntryBytes    = 24
+	indexEntryBytes    = 24 + entryChecksumBytes
 	// maxPendingEntries bounds the entries that a log holds before it writes them.
 	maxPendingEntries = 128
 )
@@ -24,6 +29,7 @@ func encodeIndex(entries []indexEntry) []byte {
 		encoded = binary.BigEndian.AppendUint64(encoded, uint64(entry.offset))
 		encoded = binary.BigEndian.AppendUint64(encoded, uint64(entry.position))
 		encoded = binary.BigEndian.AppendUint64(encoded, uint64(entry.maxTimestampBefore))
+		encoded = sealEntry(encoded, len(encoded)+entryChecksumBytes-indexEntryBytes)
 	}
 	return encoded
 }
@@ -56,6 +62,9 @@ func (v *segmentView) floor(notPast func(indexEntry) bool) (indexEntry, error) {
 		middle := (low + high) / 2
 		if err := v.log.files.ReadAt(path, encoded[:], middle*indexEntryBytes); err != nil {
 			return found, err
+		}
+		if !entryOK(encoded[:]) {
+			return found, fmt.Errorf("%w: entry %d of %s fails its checksum", storage.ErrCorrupt, middle, path)
 		}
 		if entry := decodeIndexEntry(&encoded); notPast(entry) {
 			found, low = entry, middle+1

@@ -11,7 +11,6 @@ package log
 
 import (
 	"encoding/binary"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -105,7 +104,7 @@ func (l *Log) Append(batch protocol.Batch, at Placement) (int64, error) {
 	l.noteWritten(active.sizeBytes, active.sizeBytes+int64(len(batch)), baseOffset)
 
 	l.mu.Lock()
-	if active.add(batch, baseOffset) {
+	if active.add(batch, baseOffset, at.LeaderEpoch) {
 		l.pending = append(l.pending, active.lastEntry)
 	}
 	active.writtenMs = at.NowMs
@@ -198,18 +197,19 @@ func (l *Log) cutToState() error {
 	return nil
 }
 
+// cutFile leaves a hole in a file that is short or missing, so that appends go on while it is mended.
 func (l *Log) cutFile(kept extent) error {
 	path := filepath.Join(l.dir, kept.name)
-	return missingIsCorrupt(l.files.with(path, storage.Existing, func(file storage.File) error {
+	return l.files.with(path, storage.Create, func(file storage.File) error {
 		size, err := file.Size()
-		switch {
-		case err != nil || size == kept.sizeBytes:
+		if size < kept.sizeBytes {
+			l.files.Suspect(path)
+		}
+		if err != nil || size <= kept.sizeBytes {
 			return err
-		case size < kept.sizeBytes:
-			return fmt.Errorf("%w: %s has %d bytes, and %d were synced", storage.ErrCorrupt, path, size, kept.sizeBytes)
 		}
 		return file.Truncate(kept.sizeBytes)
-	}))
+	})
 }
 
 // Capture returns the current state, and adds to unsynced what has been written since the last call.

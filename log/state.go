@@ -49,6 +49,9 @@ type segment struct {
 	lastAbortMarker int64
 
 	expiresMs int64 // the first delete horizon that a cleaning has seen in it, or 0
+
+	digest       int64 // of what the batches' checksums leave out
+	largestBatch int64 // in bytes, so that a damaged length takes no more memory than a sound one
 }
 
 func newSegment(baseOffset, firstMs int64) segment {
@@ -63,11 +66,12 @@ func (s segment) firstEntry() indexEntry {
 }
 
 // add accounts for one more batch, and reports whether lastEntry now points at it.
-func (s *segment) add(batch protocol.Batch, baseOffset int64) (indexed bool) {
+func (s *segment) add(batch protocol.Batch, baseOffset int64, leaderEpoch int32) (indexed bool) {
 	if indexed = s.sizeBytes-s.lastEntry.position >= indexIntervalBytes; indexed {
 		s.lastEntry = indexEntry{baseOffset, s.sizeBytes, s.maxTimestamp}
 	}
 	s.sizeBytes += int64(len(batch))
+	s.digest, s.largestBatch = digestWith(s.digest, batch, baseOffset, leaderEpoch), max(s.largestBatch, int64(len(batch)))
 	s.maxTimestamp = max(s.maxTimestamp, batch.MaxTimestamp())
 	return indexed
 }
@@ -83,15 +87,18 @@ func (s segment) newestMs() int64 {
 type extent struct {
 	name      string
 	sizeBytes int64
+	// A file has either entries of one size, or batches.
+	entryBytes           int64
+	digest, largestBatch int64
 }
 
 func (s segment) extents() []extent {
-	extents := []extent{{s.name(batchesSuffix), s.sizeBytes}}
+	extents := []extent{{name: s.name(batchesSuffix), sizeBytes: s.sizeBytes, digest: s.digest, largestBatch: s.largestBatch}}
 	if s.indexed > 0 {
-		extents = append(extents, extent{s.name(indexSuffix), s.indexed * indexEntryBytes})
+		extents = append(extents, extent{name: s.name(indexSuffix), sizeBytes: s.indexed * indexEntryBytes, entryBytes: indexEntryBytes})
 	}
 	if s.aborts > 0 {
-		extents = append(extents, extent{s.name(abortsSuffix), s.aborts * abortBytes})
+		extents = append(extents, extent{name: s.name(abortsSuffix), sizeBytes: s.aborts * abortBytes, entryBytes: abortBytes})
 	}
 	return extents
 }
@@ -154,11 +161,11 @@ func (s State) fullSegments() []segment {
 	return s.segments[:len(s.segments)-1]
 }
 
-func (s *segment) fields() [14]*int64 {
+func (s *segment) fields() [16]*int64 {
 	return [...]*int64{
 		&s.baseOffset, &s.sizeBytes, &s.maxTimestamp, &s.firstMs, &s.writtenMs, &s.indexed,
 		&s.lastEntry.offset, &s.lastEntry.position, &s.lastEntry.maxTimestampBefore,
-		&s.aborts, &s.firstAborted, &s.lastAbortMarker, &s.cleaning, &s.expiresMs,
+		&s.aborts, &s.firstAborted, &s.lastAbortMarker, &s.cleaning, &s.expiresMs, &s.digest, &s.largestBatch,
 	}
 }
 
@@ -194,7 +201,10 @@ func readFull(file storage.File, path string, p []byte, position int64) error {
 	case n == len(p):
 		return nil
 	case errors.Is(err, io.EOF):
-		return fmt.Errorf("%w: %s ends before byte %d", storage.ErrCorrupt, path, position+int64(len(p)))
+		err = fmt.Errorf("%w: %s ends before byte %d", storage.ErrCorrupt, path, position+int64(len(p)))
+	}
+	if pinned, ok := file.(*handle); ok {
+		return pinned.cache.suspectAfter(path, err)
 	}
 	return err
 }

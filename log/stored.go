@@ -35,6 +35,8 @@ type Damage struct {
 	// FirstOffset and LastOffset bound the records that it affects.
 	FirstOffset, LastOffset int64
 	Problem                 string
+
+	end int64 // in a file of batches, the position at which the sound ones resume
 }
 
 // IndexEntry says where in its segment the batch at an offset starts.
@@ -58,7 +60,7 @@ func (s StoredSegment) pathOf(suffix string) string {
 
 // whole is damage that affects every record of the segment.
 func (s StoredSegment) whole(suffix string, position int64, format string, args ...any) Damage {
-	return Damage{s.pathOf(suffix), position, s.BaseOffset, s.End - 1, fmt.Sprintf(format, args...)}
+	return Damage{s.pathOf(suffix), position, s.BaseOffset, s.End - 1, fmt.Sprintf(format, args...), s.SizeBytes}
 }
 
 func unreadable(err error) string {
@@ -87,9 +89,9 @@ func (s StoredSegment) Walk(ctx context.Context, visit func(batch protocol.Batch
 	for position < s.SizeBytes && ctx.Err() == nil {
 		batch, problem := w.batchAt(position, !s.Cleaned)
 		if problem != "" {
-			damage := Damage{s.Path, position, w.next, s.End - 1, problem}
+			damage := Damage{s.Path, position, w.next, s.End - 1, problem, s.SizeBytes}
 			if batch, position = w.resume(ctx, position); batch != nil {
-				damage.LastOffset = max(batch.BaseOffset()-1, w.next)
+				damage.LastOffset, damage.end = max(batch.BaseOffset()-1, w.next), position
 			} else if w.readable < s.SizeBytes && w.err == nil {
 				damage.Problem = fmt.Sprintf("the file has %d bytes, and %d were synced", w.readable, s.SizeBytes)
 			}
@@ -103,7 +105,7 @@ func (s StoredSegment) Walk(ctx context.Context, visit func(batch protocol.Batch
 		w.next, position = batch.LastOffset()+1, position+int64(len(batch))
 	}
 	if w.next != s.End && ctx.Err() == nil {
-		report(Damage{s.Path, position, w.next, s.End - 1, "the batches end too soon"})
+		report(Damage{s.Path, position, w.next, s.End - 1, "the batches end too soon", s.SizeBytes})
 	}
 	return ctx.Err()
 }
@@ -141,7 +143,7 @@ func (w *walker) batchAt(position int64, mustBeNext bool) (protocol.Batch, strin
 	case batch == nil:
 	case batch.BaseOffset() < w.next || batch.BaseOffset() >= w.End || batch.LastOffset() >= w.End || mustBeNext && batch.BaseOffset() != w.next:
 		return nil, "a batch has the wrong offsets"
-	case batch.Size() < protocol.BatchHeaderSize:
+	case batch.Size() < protocol.BatchHeaderSize || int64(batch.Size()) > w.segment.largestBatch:
 		batch = nil
 	default:
 		batch = w.at(position, int64(batch.Size()))
@@ -177,7 +179,7 @@ func (w *walker) resume(ctx context.Context, damaged int64) (protocol.Batch, int
 	return nil, w.SizeBytes
 }
 
-// readEntries returns as many whole entries of a side file as it has, up to those that count.
+// readEntries returns as many sound entries of a side file as it has, up to those that count.
 func readEntries[Entry any](s StoredSegment, suffix string, count, entryBytes int64, decode func([]byte) Entry, report func(Damage)) (entries []Entry) {
 	if count == 0 {
 		return nil
@@ -195,8 +197,14 @@ func readEntries[Entry any](s StoredSegment, suffix string, count, entryBytes in
 	if err != nil && n < len(encoded) {
 		report(s.whole(suffix, int64(n), "%s", unreadable(err)))
 	}
+	reported := n < len(encoded)
 	for entry := range slices.Chunk(encoded[:int64(n)/entryBytes*entryBytes], int(entryBytes)) {
-		entries = append(entries, decode(entry))
+		if entryOK(entry) {
+			entries = append(entries, decode(entry))
+		} else if !reported {
+			reported = true
+			report(s.whole(suffix, int64(len(entries))*entryBytes, "an entry fails its checksum"))
+		}
 	}
 	return entries
 }

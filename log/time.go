@@ -2,10 +2,8 @@ package log
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/sillage-io/sillage/protocol"
-	"github.com/sillage-io/sillage/storage"
 )
 
 // Moment is a record's place in offsets and in time.
@@ -97,7 +95,7 @@ func (l *Log) searchBatch(offset, timestamp int64) (moment Moment, next int64, e
 		return NoMoment, 0, err
 	}
 	if !batch.ChecksumOK() {
-		return NoMoment, 0, fmt.Errorf("%w: the batch at byte %d of %s fails its checksum", storage.ErrCorrupt, found.position, view.file.path)
+		return NoMoment, 0, l.files.corrupt(view.file.path, "the batch at byte %d fails its checksum", found.position)
 	}
 	moment = NoMoment
 	err = batch.EachRecord(func(record protocol.Record) bool {

@@ -8,11 +8,11 @@ import (
 	"github.com/sillage-io/sillage/protocol"
 )
 
-// Verify checks a log's segments against their checksums, and derives from the batches what no checksum
-// covers: offsets, leader epochs, indexes and aborts. epochAt says in which epoch an offset was written, if
+// Verify checks a log's segments against their checksums and digests, and compares their offsets,
+// leader epochs, indexes and aborts with what the batches imply. epochAt says in which epoch an offset was written, if
 // that is known. Verify returns the number of records in the sound batches, and fails only when ctx ends.
 func Verify(ctx context.Context, segments []StoredSegment, epochAt func(offset int64) (int32, bool), report func(Damage)) (records int64, _ error) {
-	v := verifier{epochAt: epochAt, report: report, open: map[int64]int64{}, completeFrom: math.MaxInt64}
+	v := verifier{epochAt: epochAt, report: report, open: openTransactions{}, completeFrom: math.MaxInt64}
 	for _, s := range segments {
 		if err := v.verify(ctx, s); err != nil {
 			return v.records, err
@@ -25,8 +25,7 @@ type verifier struct {
 	epochAt func(int64) (int32, bool)
 	report  func(Damage)
 	records int64
-	// open holds, by producer, the first record seen of a transaction that has no marker yet.
-	open map[int64]int64
+	open    openTransactions
 	// completeFrom is the offset since which neither cleaning nor damage has taken a batch away.
 	completeFrom int64
 }
@@ -43,23 +42,26 @@ func (v *verifier) verify(ctx context.Context, s StoredSegment) error {
 	if v.completeFrom = min(v.completeFrom, s.BaseOffset); s.Cleaned {
 		v.completeFrom = s.End
 	}
-	rebuilt, sound := newSegment(s.BaseOffset, 0), true
+	rebuilt, next, sound, stampsOK := newSegment(s.BaseOffset, 0), s.BaseOffset, true, true
 	var index []IndexEntry
 	var markers []seenMarker
 	err := s.Walk(ctx, func(batch protocol.Batch, position int64) error {
 		if epoch, known := v.epochAt(batch.BaseOffset()); known && epoch != batch.LeaderEpoch() {
-			v.report(Damage{s.Path, position, batch.BaseOffset(), batch.LastOffset(), fmt.Sprintf("a batch has leader epoch %d, and was written in %d", batch.LeaderEpoch(), epoch)})
+			stampsOK = false
+			problem := fmt.Sprintf("a batch has leader epoch %d, and was written in %d", batch.LeaderEpoch(), epoch)
+			v.report(Damage{s.Path, position, batch.BaseOffset(), batch.LastOffset(), problem, position + int64(len(batch))})
 		}
-		if rebuilt.add(batch, batch.BaseOffset()) {
+		if rebuilt.add(batch, batch.BaseOffset(), batch.LeaderEpoch()) {
 			index = append(index, rebuilt.lastEntry.exported())
 		}
-		if batch.IsControl() {
-			markers = append(markers, v.endTransaction(batch))
-			return nil
+		if batch.BaseOffset() > next || batch.RecordCount() == 0 && !batch.IsTransactional() {
+			clear(v.open) // A repair may have given up a marker here.
 		}
-		v.records += int64(batch.RecordCount())
-		if _, begun := v.open[batch.ProducerID()]; !begun && batch.IsTransactional() && batch.RecordCount() > 0 {
-			v.open[batch.ProducerID()] = batch.BaseOffset()
+		next = batch.LastOffset() + 1
+		if marker, isMarker := v.open.follow(batch); isMarker {
+			markers = append(markers, marker)
+		} else {
+			v.records += int64(batch.RecordCount())
 		}
 		return nil
 	}, func(damage Damage) {
@@ -69,31 +71,47 @@ func (v *verifier) verify(ctx context.Context, s StoredSegment) error {
 	if err != nil {
 		return err
 	}
+	if sound && stampsOK && rebuilt.digest != s.segment.digest {
+		sound = false
+		v.report(s.whole(batchesSuffix, 0, "%v", errBadDigest))
+	}
 	storedIndex, aborts := s.Index(v.report), s.Aborts(v.report)
 	if !sound { // There is nothing to compare the other files with.
 		v.completeFrom = s.End
 		clear(v.open)
 		return nil
 	}
-	v.compareIndex(s, storedIndex, index)
+	if int64(len(storedIndex)) == s.Indexed {
+		v.compareIndex(s, storedIndex, index)
+	}
 	if int64(len(aborts)) == s.AbortCount {
 		v.compareAborts(s, aborts, markers)
 	}
 	return nil
 }
 
-func (v *verifier) endTransaction(batch protocol.Batch) seenMarker {
+// openTransactions holds, by producer, the first record seen of a transaction that has no marker yet.
+type openTransactions map[int64]int64
+
+// follow takes a log's batches in order.
+func (open openTransactions) follow(batch protocol.Batch) (_ seenMarker, isMarker bool) {
+	if !batch.IsControl() {
+		if _, begun := open[batch.ProducerID()]; !begun && batch.IsTransactional() && batch.RecordCount() > 0 {
+			open[batch.ProducerID()] = batch.BaseOffset()
+		}
+		return seenMarker{}, false
+	}
 	marker, emptied := batch.Marker()
 	seen := seenMarker{producerID: batch.ProducerID(), offset: batch.BaseOffset(), first: -1, stable: batch.BaseOffset() + 1}
 	seen.mayAbort = emptied != nil || !marker.Commit
-	if first, begun := v.open[seen.producerID]; begun {
+	if first, begun := open[seen.producerID]; begun {
 		seen.first, seen.aborts = first, emptied == nil && !marker.Commit
-		delete(v.open, seen.producerID)
+		delete(open, seen.producerID)
 	}
-	for _, first := range v.open {
+	for _, first := range open {
 		seen.stable = min(seen.stable, first)
 	}
-	return seen
+	return seen, true
 }
 
 // compareIndex reports one stretch, from the first wrong entry to the last.
@@ -128,7 +146,7 @@ func (v *verifier) compareAborts(s StoredSegment, aborts []Abort, markers []seen
 			first = m.offset
 		}
 		if listed && !v.explains(aborts[next], m, first) || !listed && m.aborts {
-			v.report(Damage{s.pathOf(abortsSuffix), int64(next) * abortBytes, first, m.offset, "the list of aborted transactions does not match the batches"})
+			v.report(Damage{s.pathOf(abortsSuffix), int64(next) * abortBytes, first, m.offset, "the list of aborted transactions does not match the batches", 0})
 			return
 		}
 		if listed {
@@ -142,6 +160,6 @@ func (v *verifier) compareAborts(s StoredSegment, aborts []Abort, markers []seen
 
 func (v *verifier) explains(abort Abort, m seenMarker, first int64) bool {
 	beganOutOfSight := abort.FirstOffset >= 0 && abort.FirstOffset < min(first, v.completeFrom)
-	return m.mayAbort && abort.ProducerID == m.producerID && (abort.FirstOffset == m.first || beganOutOfSight) &&
+	return m.mayAbort && abort.ProducerID == m.producerID && (abort.FirstOffset == first || beganOutOfSight) &&
 		abort.StableOffset >= 0 && abort.StableOffset <= m.stable
 }

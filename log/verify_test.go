@@ -90,7 +90,7 @@ func TestVerifyPinsAFlippedBitToItsBatch(t *testing.T) {
 			s.flip(segment.Path, start+i)
 			want := Damage{Path: segment.Path, Position: start, FirstOffset: batch.BaseOffset(), LastOffset: batch.LastOffset()}
 			if len(found) > 0 {
-				want.Problem = found[0].Problem
+				want.Problem, want.end = found[0].Problem, found[0].end
 			}
 			// With its length gone too, the batch inside the decoy's value is taken for the next one.
 			fooled := batch.BaseOffset() == 9 && i >= 8 && i < 12

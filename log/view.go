@@ -25,6 +25,8 @@ type segmentView struct {
 	swaps   int64
 	pending []indexEntry
 	file    *handle
+	// from is where the sound batches resume, if the segment has damage before them.
+	from indexEntry
 }
 
 // viewAt pins the segment that holds offset. It returns nil at the end of the log.
@@ -43,9 +45,12 @@ func (l *Log) viewAt(offset int64) (*segmentView, error) {
 	if i == len(segments)-1 {
 		view.pending = l.pending
 	}
-	var err error
+	err := view.avoidDamage(offset)
+	if err != nil {
+		return nil, err
+	}
 	if view.file, err = l.files.acquire(l.path(view.segment, batchesSuffix), storage.Existing); err != nil {
-		return nil, missingIsCorrupt(err)
+		return nil, l.files.suspectAfter(l.path(view.segment, batchesSuffix), err)
 	}
 	return view, nil
 }
@@ -58,7 +63,7 @@ func (v *segmentView) explain(err error) error {
 	if err != nil && v.log.swaps.Load() != v.swaps {
 		return errReplaced
 	}
-	return missingIsCorrupt(err)
+	return v.log.files.suspectAfter(v.file.path, err)
 }
 
 func missingIsCorrupt(err error) error {
@@ -80,9 +85,12 @@ type located struct {
 // find returns the first batch that is wanted, looking from the last index entry that is notPast it.
 // When there is none, the position is the segment's size.
 func (v *segmentView) find(notPast func(indexEntry) bool, wanted func(header protocol.Batch, position int64) bool) (located, error) {
-	entry, err := v.floor(notPast)
+	entry, err := v.floor(func(entry indexEntry) bool { return entry.position < v.sizeBytes && notPast(entry) })
 	if err != nil {
 		return located{}, v.explain(err)
+	}
+	if entry.position < v.from.position {
+		entry = v.from
 	}
 	if entry.position < 0 || entry.position >= v.sizeBytes {
 		return located{}, v.badIndex(entry)
@@ -90,7 +98,7 @@ func (v *segmentView) find(notPast func(indexEntry) bool, wanted func(header pro
 	buffer := scanBuffers.Get().(*scanBuffer)
 	defer scanBuffers.Put(buffer)
 	var window []byte
-	for position := entry.position; position < v.sizeBytes; {
+	for position, next := entry.position, entry.offset; position < v.sizeBytes; {
 		if len(window) < protocol.BatchHeaderSize {
 			window = buffer[:min(int64(len(buffer)), v.sizeBytes-position)]
 			if err := readFull(v.file, v.file.path, window, position); err != nil {
@@ -99,16 +107,16 @@ func (v *segmentView) find(notPast func(indexEntry) bool, wanted func(header pro
 		}
 		header := protocol.Batch(window)
 		if len(header) < protocol.BatchHeaderSize || header.Size() < protocol.BatchHeaderSize ||
-			position+int64(header.Size()) > v.sizeBytes || header.BaseOffset() < entry.offset || header.LastOffset() >= v.end {
-			return located{}, fmt.Errorf("%w: %s has no batch at byte %d", storage.ErrCorrupt, v.file.path, position)
+			position+int64(header.Size()) > v.sizeBytes || header.BaseOffset() < next || v.cleaning == 0 && header.BaseOffset() > next || header.LastOffset() >= v.end {
+			return located{}, v.log.files.corrupt(v.file.path, "no batch is at byte %d", position)
 		}
-		if position == entry.position && position > 0 && header.BaseOffset() != entry.offset {
+		if position == entry.position && position > v.from.position && header.BaseOffset() != entry.offset {
 			return located{}, v.badIndex(entry)
 		}
 		if wanted(header, position) {
 			return located{position, int64(header.Size()), header.BaseOffset(), header.LastOffset()}, nil
 		}
-		position += int64(header.Size())
+		position, next = position+int64(header.Size()), header.LastOffset()+1
 		window = window[min(header.Size(), len(window)):]
 	}
 	return located{position: v.sizeBytes, baseOffset: v.end, lastOffset: v.end - 1}, nil
@@ -116,5 +124,5 @@ func (v *segmentView) find(notPast func(indexEntry) bool, wanted func(header pro
 
 // badIndex reports an entry that would make a reader skip records.
 func (v *segmentView) badIndex(entry indexEntry) error {
-	return fmt.Errorf("%w: the index of %s has offset %d at byte %d, where it is not", storage.ErrCorrupt, v.file.path, entry.offset, entry.position)
+	return v.log.files.corrupt(v.file.path, "its index has offset %d at byte %d, where it is not", entry.offset, entry.position)
 }

@@ -90,9 +90,12 @@ func (b Batch) SetBaseOffset(offset int64) { b.putInt64(baseOffsetAt, offset) }
 // SetLeaderEpoch changes the leader epoch, which the checksum does not cover.
 func (b Batch) SetLeaderEpoch(epoch int32) { b.putInt32(leaderEpochAt, epoch) }
 
+// Checksum is the one that the header holds.
+func (b Batch) Checksum() uint32 { return uint32(b.int32At(checksumAt)) }
+
 // ChecksumOK reports whether b starts with a whole batch that matches its checksum.
 func (b Batch) ChecksumOK() bool {
-	return b.Whole() && b[magicAt] == currentMagic && b.checksum() == uint32(b.int32At(checksumAt))
+	return b.Whole() && b[magicAt] == currentMagic && b.checksum() == b.Checksum()
 }
 
 // Whole reports whether b starts with all of a batch.

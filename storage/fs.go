@@ -6,6 +6,7 @@ package storage
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"unsafe"
@@ -25,6 +26,20 @@ var ErrInUse = errors.New("in use by another broker")
 
 // ErrNotHere marks data that this replica never had, and must copy from another.
 var ErrNotHere = errors.New("this replica lacks the data")
+
+// DamagedSourceError says that bytes which were read for a copy are not what was written, so another source is needed.
+type DamagedSourceError struct {
+	// Name is the file's, as the source knows it.
+	Name     string
+	Position int64
+	Cause    error
+}
+
+func (e *DamagedSourceError) Error() string {
+	return fmt.Sprintf("a copy of %s is damaged from byte %d: %v", e.Name, e.Position, e.Cause)
+}
+
+func (e *DamagedSourceError) Unwrap() error { return e.Cause }
 
 // Mode says how a file is opened. Every file is open for reading and writing.
 type Mode uint8
