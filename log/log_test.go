@@ -209,8 +209,9 @@ func TestLostOrShortenedSegmentIsReportedAsDamage(t *testing.T) {
 			wantError(t, err, storage.ErrCorrupt)
 			_, err = l.FirstAtOrAfter(2)
 			wantError(t, err, storage.ErrCorrupt)
-			_, err = l.Append(batchtest.New(10, 3), neverRoll)
-			wantError(t, err, storage.ErrCorrupt)
+			if listed := l.files.Damaged(); len(listed) != 1 {
+				t.Fatalf("the suspects are %v", listed)
+			}
 		})
 	}
 }

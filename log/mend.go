@@ -171,9 +171,6 @@ func (l *Log) assemble(path string, want extent, sources []Peer, m Mending) (fil
 		if err = fill(file, want, progress{}, slices.Concat(sources[first:], sources[:first]), m); !errors.Is(err, errBadDigest) {
 			break
 		}
-		if blame := sources[first].Blame; blame != nil {
-			blame(want.name)
-		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close(), fsys.RemoveAll(path))
@@ -187,12 +184,12 @@ func fill(file storage.File, want extent, done progress, sources []Peer, m Mendi
 		var sound []byte
 		var failures []error
 		position := done.position
-		for _, source := range sources {
+		for i, source := range sources {
 			var err error
 			if sound, done, err = want.readChecked(source.Read, done); err == nil {
 				break
 			}
-			if failures = append(failures, err); errors.Is(err, errBadChecksum) && source.Blame != nil {
+			if failures = append(failures, err); source.Blame != nil && (errors.Is(err, errBadChecksum) || i == 0 && errors.Is(err, errBadDigest)) {
 				source.Blame(want.name)
 			}
 		}

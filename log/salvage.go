@@ -66,7 +66,7 @@ func (l *Log) Salvage(ctx context.Context, name string, m Mending, dryRun bool) 
 }
 
 func (s *salvage) run(ctx context.Context) error {
-	found, err := s.examine(ctx, s.epochAt)
+	found, err := s.Examine(ctx, s.epochAt)
 	if err != nil {
 		return err
 	}

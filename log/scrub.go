@@ -21,6 +21,10 @@ type Bookmark struct {
 // was written. pace is called after each read, and may wait. Scrub fails only with its error.
 func (l *Log) Scrub(at *Bookmark, pace func(bytes int) error) error {
 	state := l.State()
+	if n := len(state.segments); n > 0 {
+		// Going through the cache writes the appends that wait in memory. A failure shows again below.
+		_ = l.files.with(l.path(state.segments[n-1], batchesSuffix), storage.Existing, func(storage.File) error { return nil })
+	}
 	for _, seg := range state.segments[state.firstFrom(at.BaseOffset):] {
 		if seg.baseOffset != at.BaseOffset || seg.cleaning != at.Cleaning || at.Position > seg.sizeBytes {
 			*at = Bookmark{BaseOffset: seg.baseOffset, Cleaning: seg.cleaning}
@@ -92,7 +96,7 @@ func (l *Log) Examine(ctx context.Context, name string, m Mending) (found []Dama
 		return nil, err
 	}
 	if i := state.find(name); i >= 0 {
-		if found, err = state.Stored(uncachedFS{l.files.fs}, l.dir)[i].examine(ctx, m.EpochAt); err != nil {
+		if found, err = state.Stored(uncachedFS{l.files.fs}, l.dir)[i].Examine(ctx, m.EpochAt); err != nil {
 			return nil, err
 		}
 	}
@@ -110,7 +114,8 @@ func (l *Log) Examine(ctx context.Context, name string, m Mending) (found []Dama
 // maxDamagePerSegment bounds the stretches that reads go around. The last one takes in all that follow.
 const maxDamagePerSegment = 1000
 
-func (s StoredSegment) examine(ctx context.Context, epochAt func(int64) (int32, bool)) (found []Damage, _ error) {
+// Examine is Verify for one segment.
+func (s StoredSegment) Examine(ctx context.Context, epochAt func(int64) (int32, bool)) (found []Damage, _ error) {
 	_, err := Verify(ctx, []StoredSegment{s}, epochAt, func(damage Damage) {
 		if n := len(found); n >= maxDamagePerSegment && damage.Path == s.Path {
 			found[n-1].LastOffset, found[n-1].end = damage.LastOffset, damage.end

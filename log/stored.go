@@ -54,6 +54,14 @@ func (s State) Stored(fsys storage.FS, dir string) []StoredSegment {
 	return stored
 }
 
+// Files returns the paths of the segment's files, that of the batches first.
+func (s StoredSegment) Files() (paths []string) {
+	for _, file := range s.segment.extents() {
+		paths = append(paths, filepath.Join(filepath.Dir(s.Path), file.name))
+	}
+	return paths
+}
+
 func (s StoredSegment) pathOf(suffix string) string {
 	return filepath.Join(filepath.Dir(s.Path), s.segment.name(suffix))
 }

@@ -33,9 +33,6 @@ func (s *Set) Load() error {
 		if err != nil {
 			return err
 		}
-		if stored.failure != "" {
-			s.logger.Error("partition is offline", "partition", stored.id.String(), "error", stored.failure)
-		}
 		loaded[stored.id] = s.newPartition(stored)
 	}
 	s.mu.Lock()

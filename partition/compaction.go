@@ -32,11 +32,17 @@ func (p *Partition) HoldCleaning() (release func()) {
 // It ends with the partition's Err once that is sealed or closed.
 func (s *Set) Clean(p *Partition, cleaning log.Cleaning, between func(change func() error) error) (log.Cleaned, error) {
 	cleaning.LastBatches, cleaning.Guard = p.lastBatches(), p.whileOpen
-	cleaning.Swap = func(change func() []string) error {
+	cleaning.Swap = s.swapper(p, between, p.Err)
+	return p.log.Clean(cleaning)
+}
+
+// swapper returns a log.Cleaning.Swap that refuses with the error of check.
+func (s *Set) swapper(p *Partition, between func(change func() error) error, check func() error) func(change func() []string) error {
+	return func(change func() []string) error {
 		p.swapping.Lock()
 		defer p.swapping.Unlock()
 		return between(func() error {
-			if err := p.Err(); err != nil {
+			if err := check(); err != nil {
 				return err
 			}
 			s.changed[p.id] = struct{}{}
@@ -44,7 +50,6 @@ func (s *Set) Clean(p *Partition, cleaning log.Cleaning, between func(change fun
 			return nil
 		})
 	}
-	return p.log.Clean(cleaning)
 }
 
 // lastBatches returns the base offset of each known producer's last batch of records, or else of its last marker.

@@ -31,6 +31,13 @@ func (es epochs) holding(offset int64) int {
 	return sort.Search(len(es), func(i int) bool { return es[i].offset > offset }) - 1
 }
 
+func (es epochs) at(offset int64) (epoch int32, known bool) {
+	if holder := es.holding(offset); holder >= 0 {
+		return es[holder].epoch, true
+	}
+	return 0, false
+}
+
 // EpochAt returns the leader epoch in which the record at offset was written, or current when there is none.
 func (p *Partition) EpochAt(offset int64, current int32) int32 {
 	p.mu.RLock()

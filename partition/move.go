@@ -169,7 +169,7 @@ func (a *Arrival) Pass(exported []byte, read log.Source) (arrived bool, _ error)
 	if err != nil {
 		return false, err
 	}
-	if err := a.copy.Fetch(theirs.log, inFolder(theirs, read)); err != nil || theirs.sealedBy != a.partition.generation {
+	if err := fetch(a.copy, theirs.log, theirs, read); err != nil || theirs.sealedBy != a.partition.generation {
 		return false, err
 	}
 	files, dir := a.set.files, a.set.folder(a.partition.id, a.partition.generation)
@@ -183,6 +183,6 @@ func (a *Arrival) Pass(exported []byte, read log.Source) (arrived bool, _ error)
 
 func inFolder(of record, read log.Source) log.Source {
 	return func(name string, position int64, length int) ([]byte, error) {
-		return read(filepath.Join(folderName(of.id, of.generation), name), position, length)
+		return read(of.path(name), position, length)
 	}
 }

@@ -21,7 +21,7 @@ func (p *Partition) NextRecord(offset int64) (log.Moment, error) {
 		if err != nil {
 			return log.NoMoment, err
 		}
-		data, err := batches.AppendTo(nil)
+		data, err := p.Contents(nil, batches, offset)
 		batches.Release()
 		if err != nil || batches.Next <= offset {
 			return log.NoMoment, err

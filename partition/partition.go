@@ -52,7 +52,6 @@ type Partition struct {
 	epochs    epochs
 	sealedBy  uint64 // the generation of the move that stopped writes, or 0
 	closed    bool
-	failure   error
 	watchers  []Watcher
 }
 
@@ -69,11 +68,8 @@ func (p *Partition) Epoch(term uint64) int32 { return int32(term) + p.epochBase 
 func (p *Partition) Err() error {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	switch {
-	case p.closed || p.arriving || p.sealedBy != 0:
+	if p.closed || p.arriving || p.sealedBy != 0 {
 		return errNotHere
-	case p.failure != nil:
-		return protocol.Errorf(kerr.KafkaStorageError, "the partition is offline: %v", p.failure)
 	}
 	return nil
 }

@@ -14,8 +14,14 @@ func (s *Set) ReadFile(name string, position int64, length int) ([]byte, error) 
 	if !filepath.IsLocal(name) {
 		return nil, fmt.Errorf("%q is not a partition's file", name)
 	}
-	data := make([]byte, length)
-	return data, s.files.ReadAt(filepath.Join(s.dir, name), data, position)
+	path, data := filepath.Join(s.dir, name), make([]byte, length)
+	err := s.files.ReadAt(path, data, position)
+	if err != nil {
+		if p := s.Holder(path); p != nil {
+			p.log.SuspectAfter(filepath.Base(name), position+int64(length), err)
+		}
+	}
+	return data, err
 }
 
 // Pull copies and syncs what this replica lacks of the files behind another's checkpoint.
@@ -76,9 +82,15 @@ func (s *Set) pullPartition(theirs record, read log.Source, unsynced *log.Unsync
 			return log.State{}, err
 		}
 		s.pulls[dir] = log.NewCopy(s.files, dir, have)
+		if served := s.Get(theirs.id); served != nil && served.generation == theirs.generation {
+			if err := served.log.FlushIndex(); err != nil {
+				return log.State{}, err
+			}
+			s.pulls[dir].Keep(served.log.State())
+		}
 	}
 	goal := s.pulls[dir].Goal(theirs.log)
-	if err := s.pulls[dir].Fetch(goal, inFolder(theirs, read)); err != nil {
+	if err := fetch(s.pulls[dir], goal, theirs, read); err != nil {
 		return log.State{}, err
 	}
 	s.pulls[dir].Flush(goal, unsynced)
@@ -92,7 +104,7 @@ func (s *Set) storedLog(id ID, generation uint64) (log.State, error) {
 		return log.State{}, err
 	}
 	stored, err := decodeRecord(encoded)
-	if err != nil || stored.generation != generation || stored.failure != "" {
+	if err != nil || stored.generation != generation {
 		return log.State{}, err
 	}
 	return stored.log, nil

@@ -21,7 +21,6 @@ type record struct {
 	epochBase  int32
 	arriving   bool
 	sealedBy   uint64
-	failure    string
 	log        log.State
 	epochs     epochs
 	producers  producers
@@ -37,11 +36,6 @@ func (p *Partition) encode(state log.State) []byte {
 	dst = kbin.AppendInt64(dst, int64(p.generation))
 	dst = kbin.AppendBool(kbin.AppendInt32(dst, p.epochBase), p.arriving)
 	dst = kbin.AppendInt64(dst, int64(p.sealedBy))
-	failure := ""
-	if p.failure != nil {
-		failure = p.failure.Error()
-	}
-	dst = kbin.AppendCompactString(dst, failure)
 	dst = state.AppendTo(dst)
 	dst = kbin.AppendArrayLen(dst, len(p.epochs))
 	for _, start := range p.epochs {
@@ -70,7 +64,7 @@ func decodeRecord(encoded []byte) (record, error) {
 	}
 	decoded := record{
 		id: readID(r), generation: uint64(r.Int64()), epochBase: r.Int32(), arriving: r.Bool(), sealedBy: uint64(r.Int64()),
-		failure: r.CompactString(), log: log.ReadState(r),
+		log: log.ReadState(r),
 	}
 	for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {
 		decoded.epochs = append(decoded.epochs, epochStart{r.Varint(), r.Varlong()})

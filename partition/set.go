@@ -22,8 +22,6 @@ var ErrStale = errors.New("the entry comes from outdated metadata")
 type Set struct {
 	// AcceptLoss adopts a partition whose files never arrived as an empty one. It is for a sole survivor.
 	AcceptLoss bool
-	// Replicated makes a damaged partition be copied anew from another replica, instead of going offline.
-	Replicated bool
 
 	files  *log.Files
 	dir    string
@@ -71,15 +69,11 @@ func (s *Set) folder(id ID, generation uint64) string {
 }
 
 func (s *Set) newPartition(from record) *Partition {
-	p := &Partition{
+	return &Partition{
 		id: from.id, generation: from.generation, epochBase: from.epochBase, arriving: from.arriving, sealedBy: from.sealedBy,
 		producers: from.producers, open: from.producers.transactionStarts(), epochs: from.epochs,
 		log: log.Open(s.files, s.folder(from.id, from.generation), from.log),
 	}
-	if from.failure != "" {
-		p.failure = errors.New(from.failure)
-	}
-	return p
 }
 
 // writable returns a partition that entries may change, and marks it as changed.
@@ -102,22 +96,9 @@ func (s *Set) write(write Write, term uint64, nowMs int64) (Result, error) {
 	case len(write.Batch) < protocol.BatchHeaderSize || write.Batch.Size() != len(write.Batch) || write.Batch.LastOffsetDelta() < 0:
 		return Refused(protocol.Errorf(kerr.CorruptMessage, "the batch is malformed")), nil
 	}
-	result, err := p.append(write.Batch, write.Guard, log.Placement{
+	return p.append(write.Batch, write.Guard, log.Placement{
 		LeaderEpoch: write.LeaderEpoch, NowMs: nowMs, SegmentBytes: write.SegmentBytes, SegmentMs: write.SegmentMs,
 	})
-	if errors.Is(err, storage.ErrCorrupt) && s.Replicated {
-		s.logger.Error("partition is damaged, and is copied from another replica", "partition", p.id.String(), "error", err)
-		dir := s.folder(p.id, p.generation)
-		s.pulls[dir] = log.NewCopy(s.files, dir, log.State{})
-		return Result{}, errors.Join(err, storage.ErrNotHere)
-	}
-	if errors.Is(err, storage.ErrCorrupt) {
-		// Damage to one partition's files stays with it. A failing disk stops the replica.
-		s.logger.Error("partition is offline", "partition", p.id.String(), "error", err)
-		p.change(func() { p.failure = err })
-		return Refused(p.Err()), nil
-	}
-	return result, err
 }
 
 // observe notes an entry's metadata revision, and reports whether it is as new as any before.

@@ -20,8 +20,6 @@ type Stored struct {
 	Producers  []Producer
 	// Arriving and Sealed are the two ends of a move.
 	Arriving, Sealed bool
-	// Failure is why the partition is offline, if it is.
-	Failure string
 
 	epochs epochs
 }
@@ -41,19 +39,14 @@ func ReadStored(fsys storage.FS, dir string, table storage.Table) ([]Stored, err
 		folder := filepath.Join(dir, folderName(r.id, r.generation))
 		all[i] = Stored{
 			ID: r.id, Dir: folder, Start: r.log.Start, End: r.log.End, Segments: r.log.Stored(fsys, folder),
-			Producers: (&Partition{producers: r.producers}).Producers(), Arriving: r.arriving, Sealed: r.sealedBy != 0, Failure: r.failure, epochs: r.epochs,
+			Producers: (&Partition{producers: r.producers}).Producers(), Arriving: r.arriving, Sealed: r.sealedBy != 0, epochs: r.epochs,
 		}
 	}
 	return all, nil
 }
 
 // EpochAt returns the leader epoch in which an offset was written, unless that has been forgotten.
-func (s Stored) EpochAt(offset int64) (epoch int32, known bool) {
-	if holder := s.epochs.holding(offset); holder >= 0 {
-		return s.epochs[holder].epoch, true
-	}
-	return 0, false
-}
+func (s Stored) EpochAt(offset int64) (epoch int32, known bool) { return s.epochs.at(offset) }
 
 // Action is what an entry asks of one partition.
 type Action struct {

@@ -123,7 +123,9 @@ func (s *Shard) pull(source peer.Identity) error {
 		return data, readErr
 	})
 	if err != nil {
-		if readErr == nil {
+		if damaged, ok := errors.AsType[*storage.DamagedSourceError](err); ok {
+			s.host.Blame(s.ctx, source, s.id, damaged.Name)
+		} else if readErr == nil {
 			s.fail(err) // A sync that failed here could succeed next time, with the bytes gone.
 		}
 		return err

@@ -101,6 +101,14 @@ func (s *Shard) ServeRead(payload []byte) ([]byte, error) {
 	return s.machine.ReadFile(read.Name, read.Position, read.Length)
 }
 
+// Blame tells a peer that a file which was read from it is damaged. If that is lost, its own scrub finds out.
+func (h *Host) Blame(ctx context.Context, source peer.Identity, shard ShardID, name string) {
+	h.config.Logger.Warn("another broker's copy of a file is damaged, and is not used", "node", source.Node, "shard", uint64(shard), "file", name)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, _ = peer.CallJSON[struct{}](ctx, h.config.Network, source, peer.BlameFile, uint64(shard), name)
+}
+
 // ReadFrom returns a function that reads the files of a peer's replica of a shard.
 func (h *Host) ReadFrom(ctx context.Context, source peer.Identity, method peer.Method, shard ShardID) func(name string, position int64, length int) ([]byte, error) {
 	return func(name string, position int64, length int) ([]byte, error) {

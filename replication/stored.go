@@ -58,6 +58,9 @@ func StoredShards(folder *storage.Folder) ([]*StoredShard, error) {
 	return stored, nil
 }
 
+// Replicas is how many brokers held the shard at its last checkpoint.
+func (s *StoredShard) Replicas() int { return len(s.shard.checkpoint.Load().Members) }
+
 // StoredEntry is an entry of a journal. The last ones may never have been committed.
 type StoredEntry struct {
 	Index, Term uint64

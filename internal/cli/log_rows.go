@@ -43,8 +43,6 @@ func numberOrNone[N int16 | int32 | int64](n N) any {
 func (d *dump) partitionState(p *offline.Partition) error {
 	state, size := "online", int64(0)
 	switch {
-	case p.Failure != "":
-		state = "offline"
 	case p.Arriving:
 		state = "arriving"
 	case p.Sealed:

@@ -14,6 +14,7 @@ import (
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/replication/peer"
+	"github.com/sillage-io/sillage/storage"
 )
 
 const (
@@ -36,6 +37,9 @@ type arrival struct {
 	set       *partition.Set
 	partition *partition.Partition
 	cancel    context.CancelFunc
+
+	// badSources counts the replicas that failed to give a sound file, so that the next gets its turn.
+	badSources int
 
 	stage       atomic.Int32
 	copiedBytes atomic.Int64
@@ -91,11 +95,11 @@ func (a *arrival) pass(ctx context.Context, files *partition.Arrival) (done bool
 	if sealed, err := a.set.Arrived(a.partition); sealed != nil || err != nil {
 		return err == nil, err
 	}
-	exported, read, sourceErr := a.source(ctx, files)
+	exported, source, sourceErr := a.source(ctx, files)
 	if sourceErr != nil {
 		return false, sourceErr
 	}
-	return files.Pass(exported, func(name string, position int64, length int) (data []byte, _ error) {
+	done, err = files.Pass(exported, func(name string, position int64, length int) (data []byte, _ error) {
 		if sourceErr = a.throttle(ctx, length); sourceErr != nil {
 			return nil, sourceErr
 		}
@@ -106,35 +110,50 @@ func (a *arrival) pass(ctx context.Context, files *partition.Arrival) (done bool
 		if a.copiedBytes.Load() > 0 {
 			a.member.holdPoint("copying")
 		}
-		data, sourceErr = read(name, position, length)
+		if data, sourceErr = source.Read(name, position, length); sourceErr != nil {
+			a.badSources++
+		}
 		a.copiedBytes.Add(int64(len(data)))
 		return data, sourceErr
 	})
+	if damaged, ok := errors.AsType[*storage.DamagedSourceError](err); ok {
+		a.badSources, sourceErr = a.badSources+1, err
+		source.Blame(damaged.Name)
+	}
+	return done, err
 }
 
-// source prefers this broker's own replica of the shard that the partition leaves, and else takes the leader's.
-func (a *arrival) source(ctx context.Context, files *partition.Arrival) (exported []byte, _ log.Source, err error) {
+// source prefers this broker's own replica of the shard that the partition leaves, then the leader's, then the others in sync.
+func (a *arrival) source(ctx context.Context, files *partition.Arrival) (exported []byte, source log.Peer, err error) {
 	m, image := a.member, a.member.Image()
 	placed, moving := a.placed(image)
 	if !moving {
-		return nil, nil, errors.New("the move is not in this broker's metadata")
+		return nil, source, errors.New("the move is not in this broker's metadata")
 	}
 	leadership, key := m.host.Leadership(placed.Shard), moveKey{a.partition.ID(), placed.Generation}
-	if slices.Contains(leadership.InSync, m.ID()) {
+	var candidates []int32
+	for _, id := range slices.Concat([]int32{m.ID(), leadership.Leader}, leadership.InSync) {
+		if (id == leadership.Leader || slices.Contains(leadership.InSync, id)) && image.Broker(id) != nil && !slices.Contains(candidates, id) {
+			candidates = append(candidates, id)
+		}
+	}
+	if len(candidates) == 0 {
+		return nil, source, errors.New("the shard that it leaves has no leader")
+	}
+	chosen := image.Broker(candidates[a.badSources%len(candidates)]).Identity()
+	if chosen.Node == m.ID() {
 		set, leaving, err := m.leaving(placed.Shard, key)
 		if err != nil {
-			return nil, nil, err
+			return nil, source, err
 		}
-		return leaving.Export(), set.ReadFile, files.Link(set, leaving)
+		return leaving.Export(), log.Peer{Read: set.ReadFile, Blame: set.Suspect}, files.Link(set, leaving)
 	}
-	leader := image.Broker(leadership.Leader)
-	if leader == nil {
-		return nil, nil, errors.New("the shard that it leaves has no leader")
-	}
-	callCtx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	exported, err = peer.CallJSON[[]byte](callCtx, m.network, leader.Identity(), peer.ExportPartition, uint64(placed.Shard), key)
-	return exported, m.host.ReadFrom(ctx, leader.Identity(), peer.ReadPartition, placed.Shard), err
+	exported, err = m.exportFrom(ctx, chosen, placed.Shard, key)
+	return exported, m.peerReplica(ctx, chosen, placed.Shard), err
+}
+
+func (m *Member) peerReplica(ctx context.Context, other peer.Identity, shard replication.ShardID) log.Peer {
+	return log.Peer{Read: m.host.ReadFrom(ctx, other, peer.ReadPartition, shard), Blame: func(name string) { m.host.Blame(ctx, other, shard, name) }}
 }
 
 func (m *Member) leaving(from replication.ShardID, key moveKey) (*partition.Set, *partition.Partition, error) {

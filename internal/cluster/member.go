@@ -82,6 +82,8 @@ type Member struct {
 	moveRate    *rate.Limiter
 	cleaning    chan struct{} // held by one shard's cleaner at a time
 	cleanRate   *rate.Limiter
+	scrubber    scrubber
+	healer      healer
 
 	refusedWrites atomic.Int64
 
@@ -119,6 +121,10 @@ func newMember(config Config) (*Member, error) {
 	m.files.LimitPageCache(static.LogPageCacheBytes)
 	var err error
 	if m.identity, err = openIdentity(config); err != nil {
+		return nil, err
+	}
+	m.scrubber.member = m
+	if err := m.healer.open(m); err != nil {
 		return nil, err
 	}
 	if stored := m.identity.get(); config.PeerListener != nil {
@@ -159,6 +165,8 @@ func (m *Member) start(ctx context.Context) error {
 	m.running.Go(m.govern)
 	m.running.Go(m.enforceRetention)
 	m.running.Go(m.expireProducers)
+	m.running.Go(m.scrubber.run)
+	m.running.Go(m.healer.run)
 	if m.network != nil {
 		m.running.Go(m.watchMembership)
 	}

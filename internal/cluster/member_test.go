@@ -127,7 +127,7 @@ func TestEachDiskErrorStopsTheBrokerAndLosesNothing(t *testing.T) {
 	}
 }
 
-func TestDamagedPartitionGoesOfflineAlone(t *testing.T) {
+func TestDamagedPartitionTakesWritesAndServesWhatIsIntact(t *testing.T) {
 	disk := crashfs.New()
 	b := start(t, disk, tinyConfig())
 	b.create("t", 2, nil)
@@ -139,13 +139,17 @@ func TestDamagedPartitionGoesOfflineAlone(t *testing.T) {
 	b = start(t, disk, tinyConfig())
 	batch := batchtest.New(1, 1)
 	results := b.Append(b.ctx, []cluster.Write{{Replica: b.lead("t", 0), Batch: batch}, {Replica: b.lead("t", 1), Batch: batch}}).Wait(b.ctx)
-	wantError(t, results[0].Err, kerr.KafkaStorageError)
-	check(t, errors.Join(results[1].Err, b.Err()))
+	check(t, errors.Join(results[0].Err, results[1].Err, b.Err()))
+	eventually(t, "the new batch is served", func() bool {
+		batches, err := b.lead("t", 0).Read(results[0].BaseOffset, 1000, true)
+		defer batches.Release()
+		return err == nil && batches.Len() == len(batch)
+	})
 	b.close()
 
 	b = start(t, disk, tinyConfig())
 	defer b.close()
-	_, err := b.Lead(b.ctx, b.Image().Topic("t"), 0)
+	_, err := b.lead("t", 0).Read(0, 1000, true)
 	if wantError(t, err, kerr.KafkaStorageError); !strings.Contains(err.Error(), damaged) {
 		t.Errorf("%q does not name the file", err)
 	}

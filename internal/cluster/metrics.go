@@ -1,6 +1,10 @@
 package cluster
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sillage-io/sillage/internal/metrics"
@@ -24,6 +28,7 @@ func (m *Member) ReadMetrics(scrape metrics.Scrape) {
 	scrape.Gauge("sillage_metadata_has_leader", "1 while admin changes can be made.")(metrics.Flag(metadataLed))
 	scrape.Gauge("sillage_partitions_moving", "Partitions of the cluster that are being moved.")(float64(moves))
 	m.readPartitionMetrics(scrape, view)
+	m.readDamageMetrics(scrape)
 	scrape.Gauge("sillage_journal_uncheckpointed_bytes", "Journal that a start after a crash would replay.")(float64(m.host.UncheckpointedBytes()))
 
 	disk := m.config.Folder.Disk.Usage()
@@ -31,6 +36,37 @@ func (m *Member) ReadMetrics(scrape metrics.Scrape) {
 	scrape.Gauge("sillage_disk_free_bytes", "Room left for records before the reserve.")(float64(max(0, disk.UsableBytes-disk.ReserveBytes)))
 	scrape.Gauge("sillage_disk_full", "1 while writes are refused for want of room.")(metrics.Flag(disk.Full))
 	scrape.Counter("sillage_disk_full_refusals_total", "Batches refused because a replica's disk was full.")(float64(m.WritesRefusedForSpace()))
+}
+
+// maxDamageSeries bounds the damaged files that are named in a scrape.
+const maxDamageSeries = 100
+
+func (m *Member) readDamageMetrics(scrape metrics.Scrape) {
+	named := scrape.Gauge("sillage_damaged_file", "1 for each damaged file, with the first and last offsets affected.", "topic", "partition", "file", "first_offset", "last_offset")
+	listed, segments, series := m.files.Damaged(), 0, 0
+	for _, path := range slices.Sorted(maps.Keys(listed)) {
+		found := listed[path]
+		if len(found) == 0 {
+			continue
+		}
+		if segments++; series >= maxDamageSeries {
+			continue
+		}
+		_, p := m.holder(path)
+		for i := 0; i < len(found) && p != nil; i, series = i+1, series+1 {
+			first := found[i]
+			for i+1 < len(found) && found[i+1].Path == first.Path {
+				i++
+			}
+			named(1, m.topicName(p.ID()), fmt.Sprint(p.ID().Index), m.inFolder(first.Path), fmt.Sprint(first.FirstOffset), fmt.Sprint(found[i].LastOffset))
+		}
+	}
+	scrape.Gauge("sillage_damaged_segments", "Segments with a damaged file that is not yet repaired.")(float64(segments))
+	scrape.Counter("sillage_damage_found_total", "Segments in which damage was found.")(float64(m.healer.found.Load()))
+	scrape.Counter("sillage_damage_repaired_total", "Damaged segments that are sound again, or no longer needed.")(float64(m.healer.healed.Load()))
+	scrape.Counter("sillage_scrub_bytes_total", "Bytes that the scrub has checked.")(float64(m.scrubber.readBytes.Load()))
+	endedMs := cmp.Or(m.scrubber.endedMs.Load(), time.Now().UnixMilli())
+	scrape.Gauge("sillage_scrub_age_seconds", "Time since the scrub last got round all the files.")(max(0, time.Since(time.UnixMilli(endedMs)).Seconds()))
 }
 
 type partitionCounts struct{ held, led, offline, underReplicated, underMinInSync float64 }

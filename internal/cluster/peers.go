@@ -19,6 +19,7 @@ func (m *Member) handlePeers() {
 	peer.HandleJSON(m.network, peer.ProposeMetadata, m.answerProposal)
 	peer.HandleJSON(m.network, peer.ElectPreferred, m.answerElection)
 	peer.HandleJSON(m.network, peer.DescribeShard, m.answerQuorum)
+	peer.HandleJSON(m.network, peer.BlameFile, m.answerBlame)
 	peer.HandleJSON(m.network, peer.ExportPartition, func(_ context.Context, _ peer.Identity, shard uint64, key moveKey) ([]byte, error) {
 		_, p, err := m.leaving(replication.ShardID(shard), key)
 		if err != nil {

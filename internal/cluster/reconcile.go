@@ -120,7 +120,7 @@ func (m *Member) runShard(placed *metadata.Shard) (*replication.Shard, error) {
 	}
 	shard, err := m.host.Start(placed.ID, placed.Founders, func(dir string, table storage.Table) replication.Machine {
 		set := partition.NewSet(m.files, dir, table, m.config.Logger)
-		set.AcceptLoss, set.Replicated = m.recovering, len(placed.Founders) > 1 && !m.recovering
+		set.AcceptLoss = m.recovering
 		return set
 	})
 	if err == nil && !m.recovering {

@@ -172,7 +172,7 @@ func (l internalLog) Read(ctx context.Context, visit func(protocol.Batch) error)
 		if err != nil {
 			return err
 		}
-		chunk, err = batches.AppendTo(chunk[:0])
+		chunk, err = l.replica.Contents(chunk[:0], batches, offset)
 		batches.Release()
 		if err != nil {
 			return err

@@ -94,8 +94,8 @@ func (p *sharePartition) read(first, end int64, room int, atLeastOne, committed 
 		return nil, nil, 0, err
 	}
 	defer found.Release()
-	if buffer, err = found.AppendTo(nil); err != nil {
-		return nil, nil, 0, protocol.Errorf(kerr.KafkaStorageError, "%v", err)
+	if buffer, err = p.replica.Contents(nil, found, first); err != nil {
+		return nil, nil, 0, err
 	}
 	batches, err = deliverable(buffer, first, found.Next, aborts)
 	return buffer, batches, found.Next, err

@@ -35,6 +35,9 @@ type Broker struct {
 	CleanerDedupeBytes    int64
 	CleanerBytesPerSecond float64
 
+	ScrubInterval       time.Duration // 0: never
+	ScrubBytesPerSecond int64
+
 	RetentionCheckInterval            time.Duration
 	ProducerIDExpiration              time.Duration
 	ProducerIDExpirationCheckInterval time.Duration
@@ -119,6 +122,10 @@ var typedSettings = []typedSetting{
 		anyTime, func(b *Broker, v value) { b.CleanerBytesPerSecond = v.float64() }},
 	{definition{"log.retention.check.interval.ms", typeLong, "300000", atLeast(1), "How often retention runs."},
 		atStart, func(b *Broker, v value) { b.RetentionCheckInterval = v.millis() }},
+	{definition{"log.scrub.bytes.per.second", typeLong, "8388608", atLeast(1), "How fast a broker reads its stored data in search of damage."},
+		anyTime, func(b *Broker, v value) { b.ScrubBytesPerSecond = v.int64() }},
+	{definition{"log.scrub.interval.ms", typeLong, "86400000", atLeast(0), "How long after one search for damage began the next begins. 0 turns the scrub off."},
+		anyTime, func(b *Broker, v value) { b.ScrubInterval = v.millis() }},
 	{definition{"max.incremental.fetch.session.cache.slots", typeInt, "1000", atLeast(0), "The most fetch sessions kept."},
 		atStart, func(b *Broker, v value) { b.FetchSessionSlots = int(v.int64()) }},
 	{definition{"max.request.partition.size.limit", typeInt, "2000", atLeast(1), "The most partitions in one page of DescribeTopicPartitions."},

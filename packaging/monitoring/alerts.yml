@@ -44,6 +44,25 @@ groups:
         annotations:
           summary: "{{ $value }} partitions have a replica that is down or behind."
           runbook: docs/operations.md#replicas-are-behind
+      - alert: SillageDataDamaged
+        expr: sillage_damaged_segments > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot repair {{ $value }} damaged segments."
+          runbook: docs/repair.md#when-no-replica-is-intact
+      - alert: SillageDamageFound
+        expr: increase(sillage_damage_found_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} found damaged files; its disk may be failing."
+          runbook: docs/repair.md#how-a-replica-heals
+      - alert: SillageScrubBehind
+        expr: sillage_scrub_age_seconds > 30 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has not checked all its files for 30 days."
+          runbook: docs/repair.md#how-damage-is-found
       - alert: SillageDiskFull
         expr: sillage_disk_full == 1
         labels: {severity: critical}

@@ -51,6 +51,7 @@ const (
 	ShareState
 	PartitionBounds
 	MeasureLag
+	BlameFile
 
 	answerOK    Method = 254
 	answerError Method = 255

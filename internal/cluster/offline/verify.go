@@ -79,9 +79,6 @@ func (r *Report) addJournal(ctx context.Context, shard *replication.StoredShard)
 }
 
 func (r *Report) addPartition(ctx context.Context, p *Partition) (err error) {
-	if p.Failure != "" {
-		r.Findings = append(r.Findings, Finding{log.Damage{Path: p.Dir, FirstOffset: p.Start, LastOffset: p.End - 1, Problem: "the broker took it offline: " + p.Failure}, p})
-	}
 	for _, segment := range p.Segments {
 		r.Segments, r.Bytes = r.Segments+1, r.Bytes+segment.SizeBytes
 	}
