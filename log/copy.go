@@ -142,14 +142,24 @@ func (c *Copy) write(name string, data []byte, position int64) error {
 
 // Link shares the full segments of a log on the same file system, in place of copying them.
 // stored must come from a committed checkpoint, so that no recovery cuts those files.
-func (c *Copy) Link(dir string, stored State) error {
+// Each is checked first, as the other replicas may be about to go. pace is as for Scrub.
+func (c *Copy) Link(dir string, stored State, pace func(bytes int) error) error {
 	if len(stored.segments) == 0 {
 		return nil
 	}
 	stored.segments = stored.segments[:len(stored.segments)-1]
-	damaged := c.files.Damaged()
 	for _, file := range stored.extents() {
-		if _, listed := damaged[batchesPath(filepath.Join(dir, file.name))]; listed || c.have[file.name].position > 0 {
+		suspected := func() bool {
+			_, listed := c.files.damage.of(filepath.Join(dir, file.name))
+			return listed
+		}
+		if c.have[file.name].position > 0 || suspected() {
+			continue
+		}
+		if err := c.files.checkFile(dir, file, progress{}, func(_ progress, bytes int) error { return pace(bytes) }); err != nil {
+			return err
+		}
+		if suspected() {
 			continue
 		}
 		if err := c.change(func() error {

@@ -75,13 +75,16 @@ func (c *Files) Acquit(path string) {
 }
 
 func (l *Log) damageOf(seg segment) (found []Damage, listed bool) {
-	d := &l.files.damage
-	if !d.listed.Load() {
+	if !l.files.damage.listed.Load() {
 		return nil, false
 	}
+	return l.files.damage.of(l.path(seg, batchesSuffix))
+}
+
+func (d *damageList) of(path string) (found []Damage, listed bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	found, listed = d.bySegment[l.path(seg, batchesSuffix)]
+	found, listed = d.bySegment[batchesPath(path)]
 	return found, listed
 }
 

@@ -34,7 +34,12 @@ func (l *Log) Scrub(at *Bookmark, pace func(bytes int) error) error {
 			if _, listed := l.damageOf(seg); listed || file.entryBytes > 0 && at.Position > 0 {
 				continue
 			}
-			if err := l.scrubFile(file, at, pace); err != nil {
+			if err := l.files.checkFile(l.dir, file, progress{at.Position, at.Digest}, func(done progress, bytes int) error {
+				if file.entryBytes == 0 {
+					at.Position, at.Digest = done.position, done.digest
+				}
+				return pace(bytes)
+			}); err != nil {
 				return err
 			}
 		}
@@ -42,28 +47,26 @@ func (l *Log) Scrub(at *Bookmark, pace func(bytes int) error) error {
 	return nil
 }
 
-func (l *Log) scrubFile(want extent, at *Bookmark, pace func(bytes int) error) error {
-	path := filepath.Join(l.dir, want.name)
-	opened, err := uncachedFS{l.files.fs}.Open(path, storage.Existing)
+// checkFile reads the rest of a file from the disk, and suspects it unless it is sound. It fails only with the error of step.
+func (c *Files) checkFile(dir string, want extent, done progress, step func(done progress, bytes int) error) error {
+	path := filepath.Join(dir, want.name)
+	opened, err := uncachedFS{c.fs}.Open(path, storage.Existing)
 	if err != nil {
-		l.files.Suspect(path)
-		return pace(0)
+		c.Suspect(path)
+		return step(done, 0)
 	}
 	defer func() { _ = opened.Close() }()
 	source := func(_ string, position int64, length int) ([]byte, error) {
 		data := make([]byte, length)
 		return data, readFull(opened, path, data, position)
 	}
-	for done := (progress{at.Position, at.Digest}); done.position < want.sizeBytes; {
+	for done.position < want.sizeBytes {
 		var sound []byte
 		if sound, done, err = want.readChecked(source, done); err != nil {
-			l.files.Suspect(path)
-			return pace(0)
+			c.Suspect(path)
+			return step(done, 0)
 		}
-		if want.entryBytes == 0 {
-			at.Position, at.Digest = done.position, done.digest
-		}
-		if err := pace(len(sound)); err != nil {
+		if err := step(done, len(sound)); err != nil {
 			return err
 		}
 	}

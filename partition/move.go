@@ -155,12 +155,12 @@ func (s *Set) Receive(p *Partition) *Arrival {
 }
 
 // Link shares what it can of the files of from, the partition in a shard of this broker that it leaves.
-func (a *Arrival) Link(set *Set, from *Partition) error {
+func (a *Arrival) Link(set *Set, from *Partition, pace func(bytes int) error) error {
 	stored, err := set.storedLog(from.id, from.generation)
 	if err != nil {
 		return err
 	}
-	return a.copy.Link(set.folder(from.id, from.generation), stored)
+	return a.copy.Link(set.folder(from.id, from.generation), stored, pace)
 }
 
 // Pass copies what is missing of an exported partition. When that is sealed for this move, it finishes the arrival.

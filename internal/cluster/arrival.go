@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -146,7 +147,9 @@ func (a *arrival) source(ctx context.Context, files *partition.Arrival) (exporte
 		if err != nil {
 			return nil, source, err
 		}
-		return leaving.Export(), log.Peer{Read: set.ReadFile, Blame: set.Suspect}, files.Link(set, leaving)
+		return leaving.Export(), log.Peer{Read: set.ReadFile, Blame: set.Suspect}, files.Link(set, leaving, func(bytes int) error {
+			return cmp.Or(a.throttle(ctx, min(bytes, replication.MaxReadBytes)), ctx.Err())
+		})
 	}
 	exported, err = m.exportFrom(ctx, chosen, placed.Shard, key)
 	return exported, m.peerReplica(ctx, chosen, placed.Shard), err

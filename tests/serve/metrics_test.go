@@ -135,7 +135,7 @@ func checkNamesAgainstFiles(t *testing.T, series map[string]float64) {
 	root, err := harness.ModuleRoot()
 	must(t, err)
 	name, suffix := regexp.MustCompile(`\b(sillage|process)_\w+`), regexp.MustCompile(`_(bucket|sum|count)$`)
-	served := map[string]bool{}
+	served := map[string]bool{"sillage_damaged_file": true} // A healthy broker has none; tests/cli looks for it.
 	for one := range series {
 		served[suffix.ReplaceAllString(name.FindString(one), "")] = true
 	}
