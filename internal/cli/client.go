@@ -126,6 +126,8 @@ func (f *clientFlags) options(cluster access) ([]kgo.Opt, error) {
 		kgo.RequestRetries(int(f.timeout / retryInterval)),
 		kgo.RetryBackoffFn(func(fails int) time.Duration { return min(time.Duration(fails)*retryInterval, time.Second) }),
 		kgo.MetadataMinAge(retryInterval),
+		// connect finds a missing login or TLS. After it, a connection that closes unanswered means a broker that is down.
+		kgo.AlwaysRetryEOF(),
 	}, nil
 }
 
