@@ -184,14 +184,16 @@ func awaitTopic(t *testing.T, name string, count int) []partition {
 func awaitPartitionCount(t *testing.T, name string, count int) {
 	t.Helper()
 	for _, addr := range brokers(t) {
-		eventually(t, "partitions with a leader", count, func() (led int) {
+		eventually(t, "partitions, and those in sync under their preferred leader", [2]int{count, count}, func() [2]int {
 			response := call[*kmsg.MetadataResponse](t, addr, metadataRequest(newest(kmsg.Metadata), name))
-			for _, p := range only(t, response.Topics).Partitions {
-				if p.Leader >= 0 {
-					led++
+			partitions, settled := only(t, response.Topics).Partitions, 0
+			for _, p := range partitions {
+				// Any other leader, who won while the preferred one was slow, would hand over amid the test.
+				if p.Leader == p.Replicas[0] && len(p.ISR) == len(p.Replicas) {
+					settled++
 				}
 			}
-			return led
+			return [2]int{len(partitions), settled}
 		})
 	}
 }

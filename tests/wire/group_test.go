@@ -255,6 +255,21 @@ func stabilize(t *testing.T, members ...*member) {
 	}
 }
 
+// newHurriedMember returns the only member of a new, stable group. Its timeouts are short, so it
+// starts over when the broker has dropped it between its join and its sync.
+func newHurriedMember(t *testing.T, create func(group) *member) (m *member) {
+	t.Helper()
+	var code int16
+	eventually(t, "the member was too slow to sync", false, func() bool {
+		m = create(newLastingGroup(t))
+		m.join(t)
+		code = m.sync(t, m).ErrorCode
+		return code == kerr.UnknownMemberID.Code
+	})
+	mustSucceed(t, "sync", code)
+	return m
+}
+
 // newPair returns the two members of a new, stable group.
 func newPair(t *testing.T) (leader, follower *member) {
 	t.Helper()

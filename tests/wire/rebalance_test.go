@@ -140,11 +140,9 @@ func TestRebalanceDropsAMemberThatDoesNotRejoin(t *testing.T) {
 		"rebalance timeout":     func(r *kmsg.JoinGroupRequest) { r.RebalanceTimeoutMillis = shortSessionMs },
 		"session timeout at v0": func(r *kmsg.JoinGroupRequest) { r.Version, r.SessionTimeoutMillis = 0, 2*shortSessionMs },
 	}, func(t *testing.T, hurry func(*kmsg.JoinGroupRequest)) {
-		g := newLastingGroup(t)
-		slow, newcomer := g.newMember("slow"), g.newMember("newcomer")
-		hurry(&slow.request)
+		slow := newHurriedMember(t, func(g group) *member { return g.newMember("slow").edited(func(m *member) { hurry(&m.request) }) })
+		newcomer := slow.newMember("newcomer")
 		hurry(&newcomer.request)
-		stabilize(t, slow)
 		start, join := time.Now(), newcomer.startJoin(t)
 		// Its heartbeats keep its session alive, but not its place.
 		eventually(t, "the heartbeat", kerr.UnknownMemberID.Message, func() string { return codeName(slow.heartbeat(t)) })
@@ -189,23 +187,23 @@ func TestSessionLastsAsLongAsHeartbeatsDo(t *testing.T) {
 	t.Parallel()
 	g := newLastingGroup(t)
 	beating, silent := g.newMember("beating"), g.newMember("silent")
-	// The heartbeats must carry a session past one that is twice as long.
-	beating.request.SessionTimeoutMillis, silent.request.SessionTimeoutMillis = 2*shortSessionMs, 4*shortSessionMs
+	// The heartbeats must carry a session past a longer one.
+	beating.request.SessionTimeoutMillis, silent.request.SessionTimeoutMillis = 5*shortSessionMs, 6*shortSessionMs
 	start := time.Now()
 	stabilize(t, beating, silent)
 	beating.awaitRebalance(t)
-	wantWaited(t, start, 4*shortSessionMs)
+	wantWaited(t, start, 6*shortSessionMs)
 	equal(t, "members", labelsIn(beating.join(t)), map[string]string{beating.id(): "beating"})
 	wantCode(t, "the silent member", silent.heartbeat(t), kerr.UnknownMemberID)
 }
 
 func TestSessionDoesNotExpireWhileAJoinWaits(t *testing.T) {
 	t.Parallel()
-	g := newLastingGroup(t)
-	silent, waiting := g.newMember("silent"), g.newMember("waiting")
-	silent.request.SessionTimeoutMillis = 2 * shortSessionMs
+	silent := newHurriedMember(t, func(g group) *member {
+		return g.newMember("silent").edited(func(m *member) { m.request.SessionTimeoutMillis = 2 * shortSessionMs })
+	})
+	waiting := silent.newMember("waiting")
 	waiting.request.Version, waiting.request.SessionTimeoutMillis = 3, shortSessionMs/2
-	stabilize(t, silent)
 	response := waiting.join(t)
 	equal(t, "members", labelsIn(response), map[string]string{waiting.id(): "waiting"})
 }

@@ -103,10 +103,9 @@ func TestStaticMemberFencesItsPredecessorsWaitingRequests(t *testing.T) {
 
 func TestStaticMemberKeepsItsPlaceThroughARebalance(t *testing.T) {
 	t.Parallel()
-	g := newLastingGroup(t)
-	away, newcomer := g.newStaticMember("away"), g.newMember("newcomer")
-	away.request.RebalanceTimeoutMillis, newcomer.request.RebalanceTimeoutMillis = shortSessionMs, shortSessionMs
-	stabilize(t, away)
+	hurry := func(m *member) { m.request.RebalanceTimeoutMillis = shortSessionMs }
+	away := newHurriedMember(t, func(g group) *member { return g.newStaticMember("away").edited(hurry) })
+	newcomer := away.newMember("newcomer").edited(hurry)
 	response := newcomer.join(t)
 	equal(t, "leader", response.LeaderID, newcomer.id())
 	equal(t, "members", labelsIn(response), map[string]string{away.id(): "away", newcomer.id(): "newcomer"})
@@ -114,9 +113,9 @@ func TestStaticMemberKeepsItsPlaceThroughARebalance(t *testing.T) {
 
 func TestStaticMemberExpiresWithItsSession(t *testing.T) {
 	t.Parallel()
-	m := newLastingGroup(t).newStaticMember("instance")
-	m.request.SessionTimeoutMillis = shortSessionMs
-	stabilize(t, m)
+	m := newHurriedMember(t, func(g group) *member {
+		return g.newStaticMember("instance").edited(func(m *member) { m.request.SessionTimeoutMillis = shortSessionMs })
+	})
 	m.awaitState(t, "Empty", 0)
 	wantCode(t, "its old member id", m.tryJoin(t).ErrorCode, kerr.UnknownMemberID)
 }
