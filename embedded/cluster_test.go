@@ -22,7 +22,7 @@ func must(t *testing.T, err error) {
 
 func connectToAll(t *testing.T, cluster *embedded.Cluster, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(cluster.Addrs()...), kgo.MetadataMinAge(10*time.Millisecond))...)
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(cluster.Addrs()...), kgo.MetadataMinAge(10*time.Millisecond), kgo.AlwaysRetryEOF())...)
 	must(t, err)
 	t.Cleanup(client.Close)
 	return client

@@ -136,6 +136,7 @@ func (c *cluster) clientOptions() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.SeedBrokers(seeds...), kgo.MetadataMinAge(100 * time.Millisecond), kgo.MetadataMaxAge(5 * time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 200 * time.Millisecond }), kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.AlwaysRetryEOF(), // Or a kill before a connection's first answer is taken for a missing login.
 	}
 }
 

@@ -93,6 +93,7 @@ func check(t *testing.T, err error) {
 func connect(t *testing.T, broker *harness.Broker, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(append(options,
+		kgo.AlwaysRetryEOF(), // Or a kill before a connection's first answer is taken for a missing login.
 		kgo.SeedBrokers(broker.Addr),
 		kgo.MetadataMinAge(10*time.Millisecond),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }),

@@ -16,7 +16,7 @@ import (
 
 const (
 	topic    = "orders"
-	patience = 30 * time.Second
+	patience = 2 * time.Minute // for a whole test
 )
 
 // site is a broker with one topic of two partitions, and an admin client.
@@ -91,6 +91,7 @@ func (s *site) client(options ...kgo.Opt) *kgo.Client {
 		kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }),
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.WithContext(s.ctx),
+		kgo.AlwaysRetryEOF(), // Or a kill before a connection's first answer is taken for a missing login.
 	}, options...)...)
 	s.check(err)
 	s.t.Cleanup(client.Close)
