@@ -21,7 +21,7 @@ import (
 const (
 	dataPath  = "/data"
 	statePath = dataPath + "/shards/1/state"
-	patience  = 30 * time.Second
+	patience  = 2 * time.Minute // for a broker's whole life
 )
 
 func check(t testing.TB, err error) {

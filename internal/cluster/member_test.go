@@ -69,9 +69,8 @@ func TestOneAppendServesManyPartitionsWithBoundedFiles(t *testing.T) {
 		}
 	}
 	const journalFiles = 2
-	if opened := disk.OpenFiles() - before; opened > tinyConfig().OpenFiles+journalFiles {
-		t.Fatalf("%d more files are open", opened)
-	}
+	// A checkpoint that is under way has files of its own.
+	eventually(t, "few more files are open", func() bool { return disk.OpenFiles()-before <= tinyConfig().OpenFiles+journalFiles })
 }
 
 func TestBatchLargerThanASegmentIsRefused(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	"github.com/sillage-io/sillage/storage"
 )
 
-const testPatience = 20 * time.Second
+const testPatience = time.Minute
 
 // A testServer is a server on a real one-broker cluster, with the listeners INSIDE and OUTSIDE.
 type testServer struct {

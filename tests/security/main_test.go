@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -59,9 +60,12 @@ func (w *world) contains(text string, phrases ...string) {
 	}
 }
 
+// partOfToken starts as every JWT does, and is longer than a random id, which may start so too.
+var partOfToken = regexp.MustCompile(`eyJ[\w-]{22}`)
+
 func (w *world) wantNoSecret(text string) {
 	w.Helper()
-	if strings.Contains(text, secret) || strings.Contains(text, "eyJ") { // as every JWT starts
+	if strings.Contains(text, secret) || partOfToken.MatchString(text) {
 		w.Errorf("there is a secret in:\n%s", text)
 	}
 }
