@@ -40,11 +40,7 @@ func TestConsumersReadACompactedTopic(t *testing.T) {
 	send(6, "a")
 	want = append(want, send(3, "a")...)
 	want = append(want, send(0, "d")...)
-	eventually(t, func() error {
-		listed, err := w.admin.ListOffsetsAfterMilli(t.Context(), 0, topic)
-		check(t, err)
-		return differs("the first offset left", listed[topic][0].Offset, want[0].Offset)
-	})
+	eventually(t, func() error { return sameRecords(recordsOf(w.readCount(topic, len(want))), recordsOf(want)) })
 	for _, c := range allConsumers() {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
