@@ -165,6 +165,9 @@ func TestAnotherProgramFillsTheDisk(t *testing.T) {
 func TestEvenTheBallastRunsOut(t *testing.T) {
 	onOneAndOnThree(t, func(f *fullDisk) {
 		_, remove := f.disk.hog()
+		// Reading writes out the last small batches, which could otherwise still wait in memory when the ballast is gone.
+		f.awaitRefusals()
+		f.awaitEqualReplicas(topic, topicIn(f.awaitHealthy(), topic).Partitions[0])
 		await(f.t, "the last of the ballast", func() error {
 			// Changes to the metadata are never refused. The last one has to wait.
 			names := make([]string, 16)
