@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sillage-io/sillage/log"
+	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/storage"
 )
 
@@ -51,6 +52,26 @@ func (p *Partition) Contents(dst []byte, batches log.Range, offset int64) ([]byt
 		return dst, p.readError(err)
 	}
 	return data, nil
+}
+
+// Check reads the batches from offset up to next, only to see that they are sound.
+func (p *Partition) Check(offset, next int64) error {
+	const pieceBytes = 256 << 10
+	buffer := protocol.NewBuffer(0)
+	defer buffer.Release()
+	for offset < next {
+		batches, err := p.ReadBefore(offset, next, pieceBytes, true)
+		if err != nil {
+			return err
+		}
+		buffer.Reserve(batches.Len())
+		_, err = p.Contents(buffer.Bytes, batches, offset)
+		if batches.Release(); err != nil || batches.Next <= offset {
+			return err
+		}
+		offset = batches.Next
+	}
+	return nil
 }
 
 // Peer is another replica of the shard. Its files are named as for ReadFile.

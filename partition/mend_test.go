@@ -217,12 +217,13 @@ func TestReadersThatMeetDamageSuspectIt(t *testing.T) {
 	aborts, index, batches := names[0], names[1], names[2]
 	consume := func() error { _, err := logtest.Read(r.Get(first), 1<<20); return err }
 	load := func() error { _, err := r.Get(first).NextRecord(0); return err }
+	checkAll := func() error { return r.Get(first).Check(0, 14) }
 	clean := func() error { _, err := r.Clean(r.Get(first), r.cleaningAt(0), atOnce); return err }
 	for i, test := range []struct {
 		path     string
 		position int
 		meet     func() error
-	}{{aborts, 15, consume}, {aborts, 15, clean}, {index, 23, consume}, {batches, 7, consume}, {batches, 65, load}, {batches, 15, clean}} {
+	}{{aborts, 15, consume}, {aborts, 15, clean}, {index, 23, consume}, {batches, 7, consume}, {batches, 65, load}, {batches, 15, clean}, {names[5], -1, checkAll}} {
 		r.flip(test.path, test.position)
 		if err := test.meet(); err == nil || len(r.files.Damaged()) != 1 || !slices.Equal(r.fileNames(), names) {
 			t.Fatalf("case %d gave %v, the suspects %v and the files %v", i, err, r.files.Damaged(), r.fileNames())

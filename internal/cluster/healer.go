@@ -24,6 +24,8 @@ const (
 	// A repair that fails is tried again, ever less often: each attempt reads all of the segment.
 	firstHealRetry = 500 * time.Millisecond
 	lastHealRetry  = 10 * time.Minute
+	// healRound is how long the healer works through its list before it looks for new suspects.
+	healRound = time.Second
 	// maxLoggedDamage bounds the lines that one segment gets in the log.
 	maxLoggedDamage = 10
 )
@@ -68,10 +70,9 @@ func (h *healer) run() {
 	for m := h.member; m.ctx.Err() == nil && m.Err() == nil; {
 		listed := m.files.Damaged()
 		h.store(listed)
-		path, wait := h.next(listed)
-		if wait <= 0 {
-			h.treat(path, listed[path])
-			continue
+		due, wait := h.due(listed)
+		for began := time.Now(); len(due) > 0 && time.Since(began) < healRound && m.ctx.Err() == nil; due, wait = due[1:], 0 {
+			h.treat(due[0], listed[due[0]])
 		}
 		select {
 		case <-h.wake:
@@ -101,19 +102,21 @@ func (m *Member) inFolder(path string) string {
 	return name
 }
 
-// next returns the segment that is due first, and how long until it is. A new suspect is due before any other, as none of it is served.
-func (h *healer) next(listed map[string][]log.Damage) (first string, wait time.Duration) {
+// due returns the segments to treat now, and how long until the next. New suspects come first, as nothing of them is served.
+func (h *healer) due(listed map[string][]log.Damage) (paths []string, wait time.Duration) {
 	maps.DeleteFunc(h.ailing, func(path string, _ *ailment) bool { _, still := listed[path]; return !still })
-	due := time.Now().Add(time.Hour)
+	wait = time.Hour
 	for path := range listed {
 		if h.ailing[path] == nil {
 			h.ailing[path] = &ailment{}
 		}
-		if at := h.ailing[path].retryAt; at.Before(due) {
-			first, due = path, at
+		until := time.Until(h.ailing[path].retryAt)
+		if wait = min(wait, until); until <= 0 {
+			paths = append(paths, path)
 		}
 	}
-	return first, time.Until(due)
+	slices.SortFunc(paths, func(a, b string) int { return h.ailing[a].retryAt.Compare(h.ailing[b].retryAt) })
+	return paths, wait
 }
 
 // treat examines a segment that is only suspected. One that is known to be damaged it first tries to mend.
@@ -127,8 +130,9 @@ func (h *healer) treat(path string, known []log.Damage) {
 	logger := m.config.Logger.With("topic", m.topicName(p.ID()), "partition", p.ID().Index)
 	mender := partitionsOf(shard).Mender(p, shard.Amend, h.room)
 	var mendErr error
-	if len(known) > 0 {
-		mendErr = h.mend(mender, h.peers(shard, p), path, known)
+	// Damaged batches that this replica could not mend alone wait for a peer.
+	if peers := h.peers(shard, p); len(known) > 0 && (len(peers) > 0 || !ailing.stuck || known[0].Path != path) {
+		mendErr = h.mend(mender, peers, path, known)
 	}
 	found, err := mender.Examine(m.ctx, path)
 	ailing.retryAt = time.Now()

@@ -151,6 +151,11 @@ func (f *fetching) read(ctx context.Context, target *fetchTarget, room int, atLe
 		report.topicID = replica.ID().Topic
 		report.batches, report.aborts, err = f.readBatches(ctx, replica, target.offset, min(room, int(target.maxBytes)), atLeastOne)
 	}
+	if err == nil && report.batches.Len() > 0 && f.checks(target) {
+		if err = replica.Check(target.offset, report.batches.Next); err != nil {
+			report.batches.Release()
+		}
+	}
 	if err != nil {
 		return fetchReport{target: target, start: -1, stable: -1, end: -1, err: err}
 	}
@@ -159,6 +164,12 @@ func (f *fetching) read(ctx context.Context, target *fetchTarget, room int, atLe
 	report.start, report.end = replica.Bounds()
 	report.full = report.batches.More && report.end == endBefore
 	return report
+}
+
+// checks reports whether batches are read and checked before they are sent, which costs more than sending them.
+// A consumer that has met a damaged batch comes back to it, in the same session or a new one, and so has it found.
+func (f *fetching) checks(target *fetchTarget) bool {
+	return f.session.id != 0 && target.offset != target.sentTo || f.server.member.Settings().CheckEveryFetch
 }
 
 // open returns the target's replica, and watches it.
@@ -273,6 +284,9 @@ func (f *fetching) remember() {
 			news = append(news, report)
 		}
 		report.target.knownStart, report.target.knownStable, report.target.knownEnd = report.start, report.stable, report.end
+		if report.batches.Len() > 0 {
+			report.target.sentTo = report.batches.Next
+		}
 		if report.batches.Len() > 0 || report.redirects() {
 			served = append(served, report.target)
 		} else if report.batches.More {

@@ -36,6 +36,8 @@ type fetchTarget struct {
 
 	// The bounds that the consumer was last told.
 	knownStart, knownStable, knownEnd int64
+	// sentTo is where the batches that it was last sent ended.
+	sentTo int64
 
 	watched   *partition.Partition
 	forgotten bool
@@ -57,7 +59,7 @@ func (f *fetchSet) update(request *kmsg.FetchRequest) {
 			ref := partitionRef{topicRef{topic.Topic, topic.TopicID, byID}, asked.Partition}
 			target := f.partitions[ref]
 			if target == nil {
-				target = &fetchTarget{set: f, ref: ref, knownStart: -1, knownStable: -1, knownEnd: -1}
+				target = &fetchTarget{set: f, ref: ref, knownStart: -1, knownStable: -1, knownEnd: -1, sentTo: -1}
 				f.partitions[ref] = target
 			}
 			target.offset, target.maxBytes = asked.FetchOffset, asked.PartitionMaxBytes

@@ -35,6 +35,7 @@ type Broker struct {
 	CleanerDedupeBytes    int64
 	CleanerBytesPerSecond float64
 
+	CheckEveryFetch     bool
 	ScrubInterval       time.Duration // 0: never
 	ScrubBytesPerSecond int64
 
@@ -124,6 +125,8 @@ var typedSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.RetentionCheckInterval = v.millis() }},
 	{definition{"log.scrub.bytes.per.second", typeLong, "8388608", atLeast(1), "How fast a broker reads its stored data in search of damage."},
 		anyTime, func(b *Broker, v value) { b.ScrubBytesPerSecond = v.int64() }},
+	{definition{"log.scrub.every.fetch", typeBoolean, "false", nil, "Whether all batches are checked for damage before they are sent, for clients that skip checksums."},
+		anyTime, func(b *Broker, v value) { b.CheckEveryFetch = v.bool() }},
 	{definition{"log.scrub.interval.ms", typeLong, "86400000", atLeast(0), "How long after one search for damage began the next begins. 0 turns the scrub off."},
 		anyTime, func(b *Broker, v value) { b.ScrubInterval = v.millis() }},
 	{definition{"max.incremental.fetch.session.cache.slots", typeInt, "1000", atLeast(0), "The most fetch sessions kept."},

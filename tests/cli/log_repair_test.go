@@ -40,8 +40,8 @@ func TestSingleBrokerServesAroundDamageAndIsRepaired(t *testing.T) {
 	c.eventually("the advice in the log", func() bool { return strings.Contains(broker.Log(), "broker log repair") })
 	c.contains(broker.Log(), segment, fmt.Sprintf("firstOffset=2 lastOffset=%d", last))
 	c.store("orders", 0, "f")
-	c.equal(c.run("consume", "orders", "--from", "0", "--until", "2"), "a\nb\n")
-	c.equal(c.run("consume", "orders", "--from", "4", "--until", "6"), "e\nf\n")
+	c.equal(c.run("consume", "orders", "--from", "0", "-n", "2"), "a\nb\n")
+	c.equal(c.run("consume", "orders", "--from", "4", "-n", "2"), "e\nf\n")
 	c.store("orders", 0, "g")
 	c.check(broker.Kill())
 
@@ -60,5 +60,5 @@ func TestSingleBrokerServesAroundDamageAndIsRepaired(t *testing.T) {
 
 	c.check(broker.Restart())
 	c.store("orders", 0, "h")
-	c.equal(c.run("consume", "orders", "--from", "0", "--until", "8"), "a\nb\n"+"d\n"[:2*(3-last)]+"e\nf\ng\nh\n")
+	c.equal(c.run("consume", "orders", "--from", "0", "--until", "end"), "a\nb\n"+"d\n"[:2*(3-last)]+"e\nf\ng\nh\n")
 }

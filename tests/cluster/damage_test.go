@@ -107,20 +107,19 @@ func TestDamagedReplicaHeals(t *testing.T) {
 	logs, indexes, aborts := c.files(follower, ".log"), c.files(follower, ".index"), c.files(follower, ".aborts")
 	must(t, errors.Join(flipBit(indexes[0], 3), flipBit(aborts[0], 3), os.Remove(logs[1]), os.Remove(aborts[1])))
 	must(t, errors.Join(os.Truncate(logs[2], 1000), os.Truncate(indexes[2], 5), os.Truncate(aborts[2], 5)))
-	_, err := c.node(p.Leader).produce(damagedTopic, 0)
-	must(t, err)
+	must(t, c.client().ProduceSync(c.context(patience), &kgo.Record{Topic: damagedTopic}).FirstErr())
 	c.start(follower)
 	c.awaitMetrics(follower, "sillage_damage_repaired_total 3", "sillage_damaged_segments 0")
-	if got := c.awaitEqualReplicas(damagedTopic, p)[follower]; len(got) != len(written)+1 {
-		t.Fatalf("the follower has %d records, and %d were written", len(got), len(written)+1)
+	all := c.awaitEqualReplicas(damagedTopic, p)[follower]
+	if len(all) != len(written)+1 || !slices.Equal(all[:len(written)], written) {
+		t.Fatalf("the follower has %v, and one more than these were written: %v", all, written)
 	}
-	written = c.awaitEqualReplicas(damagedTopic, p)[follower]
 
 	// The leader is harmed while it runs: in a record, in a leader epoch, and in the length of its active segment.
 	logs = c.files(p.Leader, ".log")
 	must(t, errors.Join(flipBit(logs[0], 5000), flipBit(logs[1], 15), os.Truncate(logs[2], 300_000)))
 	c.awaitMetrics(p.Leader, "sillage_damage_repaired_total 3", "sillage_damaged_segments 0")
-	c.expectRecords(p.Leader, written)
+	c.expectRecords(p.Leader, all)
 	c.awaitMetrics(p.Replicas[2], "sillage_damage_found_total 0")
 	c.expectVerified(follower)
 	c.expectVerified(p.Leader)
@@ -142,6 +141,22 @@ func TestDamagedCompactedReplicaHeals(t *testing.T) {
 	c.expectVerified(p.Leader)
 }
 
+func TestConsumerNeverGetsTheDamageThatItsFetchFinds(t *testing.T) {
+	c := startCluster(t, 3, options{settings: map[string]string{"log.scrub.interval.ms": "0"}})
+	p, written := c.writeSegments(3, map[string]*string{}, 2)
+	c.awaitEqualReplicas(damagedTopic, p)
+	must(t, flipBit(c.files(p.Leader, ".log")[0], 5000))
+	consumer, ctx := c.client(kgo.ConsumeTopics(damagedTopic)), c.context(patience)
+	var got []entry
+	for len(got) < len(written) {
+		fetches := consumer.PollFetches(ctx)
+		must(t, fetches.Err())
+		fetches.EachRecord(func(record *kgo.Record) { got = append(got, entryOf(record)) })
+	}
+	must(t, checkReplicas(written, map[int32][]entry{p.Leader: got}))
+	c.awaitMetrics(p.Leader, "sillage_damage_repaired_total 1")
+}
+
 // With the scrub off, only the copy can find the damage.
 func TestCatchUpAndMoveRefuseADamagedSource(t *testing.T) {
 	c := startCluster(t, 3, options{settings: map[string]string{"log.scrub.interval.ms": "0"}})
@@ -151,7 +166,7 @@ func TestCatchUpAndMoveRefuseADamagedSource(t *testing.T) {
 
 	must(t, errors.Join(flipBit(c.files(p.Leader, ".log")[0], 15), flipBit(c.files(p.Replicas[1], ".log")[1], 5000)))
 	assignment := kadm.AlterPartitionAssignmentsReq{}
-	assignment.Assign(damagedTopic, 0, append(p.Replicas, spare))
+	assignment.Assign(damagedTopic, 0, append(slices.Clone(p.Replicas), spare))
 	_, err := kadm.NewClient(c.client()).AlterPartitionAssignments(c.context(patience), assignment)
 	must(t, err)
 	c.awaitMoves()
