@@ -49,7 +49,7 @@ func loadReplica(t testing.TB, disk *crashfs.FS) *replica {
 	folder, err := storage.OpenFolder(disk, "/", quiet)
 	check(t, err)
 	t.Cleanup(func() { check(t, folder.Close()) })
-	r := &replica{Set: NewSet(log.NewFiles(disk, 8), stateDir, folder.Table("set"), quiet), t: t, disk: disk}
+	r := &replica{Set: NewSet(log.NewFiles(disk, 8), stateDir, folder.Table("set")), t: t, disk: disk}
 	check(t, r.Load())
 	return r
 }

@@ -2,7 +2,6 @@ package partition
 
 import (
 	"context"
-	"log/slog"
 	"path/filepath"
 
 	"github.com/sillage-io/sillage/log"
@@ -15,7 +14,7 @@ type Salvager struct{ set *Set }
 // OpenSalvager loads the Set that would be made with dir and table. It must be closed.
 func OpenSalvager(fsys storage.FS, dir string, table storage.Table) (Salvager, error) {
 	const openFiles = 16
-	s := Salvager{NewSet(log.NewFiles(fsys, openFiles), dir, table, slog.New(slog.DiscardHandler))}
+	s := Salvager{NewSet(log.NewFiles(fsys, openFiles), dir, table)}
 	return s, s.set.Load()
 }
 

@@ -2,7 +2,6 @@ package partition
 
 import (
 	"errors"
-	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -23,10 +22,9 @@ type Set struct {
 	// AcceptLoss adopts a partition whose files never arrived as an empty one. It is for a sole survivor.
 	AcceptLoss bool
 
-	files  *log.Files
-	dir    string
-	table  storage.Table
-	logger *slog.Logger
+	files *log.Files
+	dir   string
+	table storage.Table
 
 	// mu guards partitions and revision against readers; apply reads them without it.
 	mu         sync.RWMutex
@@ -39,8 +37,8 @@ type Set struct {
 }
 
 // NewSet returns an empty set that keeps its files in dir and its checkpoint in table.
-func NewSet(files *log.Files, dir string, table storage.Table, logger *slog.Logger) *Set {
-	return &Set{files: files, dir: dir, table: table, logger: logger, partitions: map[ID]*Partition{}, changed: map[ID]struct{}{}, pulls: map[string]*log.Copy{}}
+func NewSet(files *log.Files, dir string, table storage.Table) *Set {
+	return &Set{files: files, dir: dir, table: table, partitions: map[ID]*Partition{}, changed: map[ID]struct{}{}, pulls: map[string]*log.Copy{}}
 }
 
 // Get returns a partition, or nil when the shard does not hold it.

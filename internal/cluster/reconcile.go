@@ -119,7 +119,7 @@ func (m *Member) runShard(placed *metadata.Shard) (*replication.Shard, error) {
 		return shard, nil
 	}
 	shard, err := m.host.Start(placed.ID, placed.Founders, func(dir string, table storage.Table) replication.Machine {
-		set := partition.NewSet(m.files, dir, table, m.config.Logger)
+		set := partition.NewSet(m.files, dir, table)
 		set.AcceptLoss = m.recovering
 		return set
 	})
