@@ -79,6 +79,11 @@ func (l *Log) Restore(ctx context.Context, found []Damage, peers []Peer, m Mendi
 		if want.entryBytes > 0 {
 			// Its own entries could have sound checksums, and still not match the batches.
 			sources = peers
+		} else if len(peers) == 0 {
+			// Alone, it is worth a copy only if the page cache still has what the disk has lost.
+			if _, _, err := want.readChecked(l.ownFiles().Read, progress{position: found[0].Position}); err != nil && !errors.Is(err, errBadDigest) {
+				sources = nil
+			}
 		}
 		err := l.restoreFile(want, sources, m)
 		if err != nil && want.entryBytes > 0 {

@@ -130,9 +130,8 @@ func (h *healer) treat(path string, known []log.Damage) {
 	logger := m.config.Logger.With("topic", m.topicName(p.ID()), "partition", p.ID().Index)
 	mender := partitionsOf(shard).Mender(p, shard.Amend, h.room)
 	var mendErr error
-	// Damaged batches that this replica could not mend alone wait for a peer.
-	if peers := h.peers(shard, p); len(known) > 0 && (len(peers) > 0 || !ailing.stuck || known[0].Path != path) {
-		mendErr = h.mend(mender, peers, path, known)
+	if len(known) > 0 {
+		mendErr = h.mend(mender, h.peers(shard, p), path, known)
 	}
 	found, err := mender.Examine(m.ctx, path)
 	ailing.retryAt = time.Now()
