@@ -29,19 +29,24 @@ type contender struct {
 	settings     map[string]string
 }
 
-// The settings differ from the defaults only so that retention, which would wait for minutes, acts within a run.
-var contenders = []contender{
-	{sillage, harness.Start, harness.StartCluster, map[string]string{"log.retention.check.interval.ms": "2000"}},
-	{kafka, harness.StartKafka, harness.StartKafkaCluster, map[string]string{
-		"log.retention.check.interval.ms": "2000", "log.initial.task.delay.ms": "1000", "log.segment.delete.delay.ms": "1000",
-	}},
-}
+// Settings differ from the defaults so that retention, which would wait for minutes, acts within a
+// run, and so that the one consumer group neither waits to form nor leaves 50 partitions behind.
+var (
+	commonSettings = map[string]string{
+		"log.retention.check.interval.ms": "2000", "group.initial.rebalance.delay.ms": "0", "offsets.topic.num.partitions": "1",
+	}
+	contenders = []contender{
+		{sillage, harness.Start, harness.StartCluster, nil},
+		{kafka, harness.StartKafka, harness.StartKafkaCluster, map[string]string{"log.initial.task.delay.ms": "1000", "log.segment.delete.delay.ms": "1000"}},
+	}
+)
 
 func (c contender) String() string { return c.name }
 
 // start runs brokers on empty folders.
 func (c contender) start(p *plan) (cluster, error) {
-	options := harness.Options{Settings: maps.Clone(c.settings)}
+	options := harness.Options{Settings: maps.Clone(commonSettings)}
+	maps.Copy(options.Settings, c.settings)
 	if c.name == sillage && p.profiles != "" {
 		options.Args = []string{"--profiling"}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -80,12 +81,27 @@ func (c *checker) readBack(ctx context.Context) error {
 		return err
 	}
 	defer reader.client.Close()
-	for c.records < sent {
-		if err := reader.poll(ctx, nil); err != nil {
-			return fmt.Errorf("read back, with %d records to go: %w", sent-c.records, err)
-		}
+	return reader.readUpTo(ctx, sent, nil)
+}
+
+// readFor reads for a time, or to the topic's end, and returns how long that took.
+func (c *checker) readFor(ctx context.Context, limit time.Duration) (elapsed time.Duration, _ error) {
+	start := time.Now()
+	reader, err := c.newConsumer()
+	if err != nil {
+		return 0, err
 	}
-	return nil
+	defer reader.client.Close()
+	for sent, _ := c.topic.sent(); err == nil && c.records < sent && elapsed < limit; elapsed = time.Since(start) {
+		err = reader.readUpTo(ctx, c.records+1, nil)
+	}
+	return elapsed, err
+}
+
+func (c *checker) skipToEnd(ctx context.Context) (err error) {
+	c.next, err = c.topic.offsets(ctx, (*kadm.Client).ListEndOffsets)
+	c.records = total(c.next)
+	return err
 }
 
 // consumer reads a topic outside any group, from where its checker is.
@@ -104,9 +120,19 @@ func (c *checker) newConsumer() (*consumer, error) {
 	return &consumer{client, c}, err
 }
 
-// poll waits for records and checks them. It gives the number of each to seen, unless that is nil.
-func (c *consumer) poll(ctx context.Context, seen func(n int64)) error {
+// readUpTo checks records until it has had at least that many in all. It gives the number of each to seen, unless that is nil.
+func (c *consumer) readUpTo(ctx context.Context, records int64, seen func(n int64, arrived time.Time)) error {
+	for c.checker.records < records {
+		if err := c.poll(ctx, seen); err != nil {
+			return fmt.Errorf("read, with %d records to go: %w", records-c.checker.records, err)
+		}
+	}
+	return nil
+}
+
+func (c *consumer) poll(ctx context.Context, seen func(int64, time.Time)) error {
 	fetches := c.client.PollFetches(ctx)
+	arrived := time.Now()
 	if err := fetches.Err(); err != nil {
 		return err
 	}
@@ -116,7 +142,7 @@ func (c *consumer) poll(ctx context.Context, seen func(n int64)) error {
 			return err
 		}
 		if r.Recycle(); seen != nil {
-			seen(n)
+			seen(n, arrived)
 		}
 	}
 	return nil

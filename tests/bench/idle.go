@@ -8,7 +8,7 @@ import (
 
 // fillAndRest writes a record to each partition of a new topic, so that all exist on disk, and leaves the brokers alone for a while.
 func (t *trial) fillAndRest(ctx context.Context, partitions int) (*topic, error) {
-	topic, err := t.topic(ctx, sparse(partitions))
+	topic, err := t.connectedTopic(ctx, sparse(partitions))
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,13 @@ func (t *topic) awaitSettled(ctx context.Context) (partitionStates, error) {
 	})
 }
 
+// awaitInSync is awaitSettled with any leader, as Kafka takes minutes to go back to the preferred one.
+func (t *topic) awaitInSync(ctx context.Context) (partitionStates, error) {
+	return t.awaitOnAll(ctx, func(p kmsg.MetadataResponseTopicPartition) bool {
+		return len(p.ISR) == len(t.brokers) && p.Leader != noBroker
+	})
+}
+
 func (t *topic) awaitOnAll(ctx context.Context, holds func(kmsg.MetadataResponseTopicPartition) bool) (partitionStates, error) {
 	client, err := t.brokers.newClient()
 	if err != nil {
@@ -63,8 +70,7 @@ func (t *topic) countingLeaderChanges(ctx context.Context, run func() ([]figure,
 	if len(t.brokers) == 1 {
 		return run()
 	}
-	led := func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader != noBroker }
-	before, err := t.awaitOnAll(ctx, func(p kmsg.MetadataResponseTopicPartition) bool { return led(p) && len(p.ISR) == len(t.brokers) })
+	before, err := t.awaitInSync(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +78,8 @@ func (t *topic) countingLeaderChanges(ctx context.Context, run func() ([]figure,
 	if err != nil {
 		return nil, err
 	}
-	after, err := t.awaitOnAll(ctx, led)
-	return append(figures, figure{"leader changes", "partitions", float64(changedLeaders(before, after))}), err
+	after, err := t.awaitOnAll(ctx, func(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader != noBroker })
+	return append(figures, figure{leaderChanges, "partitions", float64(changedLeaders(before, after))}), err
 }
 
 // changedLeaders goes by epoch, so that a leader that left and came back counts.

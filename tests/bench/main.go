@@ -56,6 +56,11 @@ func main() {
 	}
 	ok := p.reportOnly || p.measureAll()
 	fmt.Print(p.results.markdown(p.details))
+	if p.chart != "" {
+		if err := os.WriteFile(p.chart, []byte(p.results.svg()), 0o644); err != nil {
+			log.Fatal(err)
+		}
+	}
 	if !ok {
 		os.Exit(1)
 	}
@@ -82,7 +87,7 @@ func (p *plan) measureAll() bool {
 }
 
 func parseFlags() (*plan, error) {
-	p := &plan{origin: origin{time.Now(), strings.Join(os.Args[1:], " "), runtime.NumCPU()}}
+	p := &plan{origin: origin{time.Now(), "", runtime.NumCPU()}}
 	only := flag.String("only", "", "measure only this `broker`: "+commaList(contenders))
 	chosen := flag.String("workloads", "", "comma-separated `names` from "+commaList(workloads)+" (default those before txn-1)")
 	binary := flag.String("binary", "", "measure this prebuilt `file` in place of ./cmd/broker")
@@ -94,13 +99,14 @@ func parseFlags() (*plan, error) {
 	flag.Float64Var(&p.rate, "rate", 0, "`MB/s` of the latency workload (default half of the slower broker's result in 1kb)")
 	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of each run that lasts a fixed time")
 	flag.DurationVar(&p.warmup, "warmup", 6*time.Second, "least time under each workload before Kafka is measured; 0 skips all warm-ups")
-	flag.DurationVar(&p.settleLimit, "settle", time.Second, "longest wait for the brokers to be quiet, before and after a run")
+	flag.DurationVar(&p.settleLimit, "settle", 1200*time.Millisecond, "time after a run in which the brokers' work still counts, and the longest wait for quiet before one")
 	flag.DurationVar(&p.idle, "idle", 20*time.Second, "length of each run of an idle workload")
 	flag.StringVar(&p.out, "out", "", "save the results in this JSON `file`, beside those that it holds (default a new temporary file)")
 	flag.StringVar(&p.chart, "chart", "", "draw the ratios and their targets in this SVG `file`")
 	flag.StringVar(&p.profiles, "profile", "", "save Sillage's CPU and heap profiles in this `folder`")
 	flag.BoolVar(&p.details, "details", false, "report every figure")
 	flag.Parse()
+	p.origin.Flags = methodFlags()
 
 	switch {
 	case flag.NArg() > 0:
@@ -120,6 +126,21 @@ func parseFlags() (*plan, error) {
 		}
 	}
 	return p, errors.Join(p.selectWork(*only, *chosen), p.load(*reports))
+}
+
+// methodFlags returns those given that bear on the figures, which name no file of this machine.
+func methodFlags() string {
+	var given []string
+	flag.Visit(func(f *flag.Flag) {
+		switch f.Name {
+		case "out", "chart", "details", "binary":
+		case "profile":
+			given = append(given, "-profile FOLDER")
+		default:
+			given = append(given, "-"+f.Name+" "+f.Value.String())
+		}
+	})
+	return strings.Join(given, " ")
 }
 
 func (p *plan) selectWork(only, names string) error {

@@ -9,15 +9,20 @@ import (
 
 // The names of the figures that the report looks for.
 const (
-	produceRate = "produce"
-	consumeRate = "consume"
-	brokerCPU   = "broker CPU"
-	clientCPU   = "client CPU"
-	clientCores = "client load"
-	peakMemory  = "peak memory"
-	diskWrites  = "written to disk"
-	latencyP99  = "p99"
-	firstWrite  = "first write"
+	produceRate   = "produce"
+	consumeRate   = "consume"
+	brokerCPU     = "broker CPU"
+	clientCPU     = "client CPU"
+	clientCores   = "client load"
+	peakMemory    = "peak memory"
+	diskWrites    = "written to disk"
+	latencyP99    = "p99"
+	firstWrite    = "first write"
+	diskReads     = "read from disk"
+	offeredRate   = "offered"
+	ceilingRate   = "socket to synced file"
+	leaderChanges = "leader changes"
+	rivalCores    = "idle rival's load"
 )
 
 const (
@@ -46,12 +51,15 @@ func (t *trial) measure(ctx context.Context, work func() error) (spent cost, _ e
 	start := time.Now()
 	err = work()
 	spent.elapsed = time.Since(start)
-	t.worked += spent.elapsed
+	t.worked, t.system.worked = t.worked+spent.elapsed, t.system.worked+spent.elapsed
 	atEnd, endErr := t.counters()
 	if err := errors.Join(err, endErr, stopProfile()); err != nil {
 		return spent, err
 	}
-	t.settle(brokers)
+	// Even a quiet broker may hold writes back for a second.
+	flushDirtyPages()
+	time.Sleep(time.Until(start.Add(spent.elapsed + t.settleLimit)))
+	flushDirtyPages()
 	settled, err := t.counters()
 	spent.clientCPU, spent.idleCPU = atEnd.clientCPU-before.clientCPU, atEnd.idleCPU-before.idleCPU
 	spent.brokerCPU, spent.peak = settled.brokerCPU-before.brokerCPU, settled.peak
@@ -99,7 +107,7 @@ func (c cost) figures(produced, consumed int64) []figure {
 		{diskWrites, "B/B", float64(c.written) / float64(produced)},
 		{clientCPU, "s/GB", c.clientCPU.Seconds() / gigabytes},
 		{clientCores, "cores", c.clientCPU.Seconds() / c.elapsed.Seconds()},
-		{"idle rival's load", "cores", max(0, c.idleCPU.Seconds()) / c.elapsed.Seconds()},
+		{rivalCores, "cores", max(0, c.idleCPU.Seconds()) / c.elapsed.Seconds()},
 	}
 }
 

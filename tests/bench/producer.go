@@ -80,7 +80,7 @@ func (t *topic) eachProducer(ctx context.Context, send func(context.Context, *pr
 func (t *topic) produce(ctx context.Context, enough func(time.Duration, int64) bool) error {
 	start := time.Now()
 	return t.eachProducer(ctx, func(ctx context.Context, p *producer) error {
-		for before := p.sentBytes; !enough(time.Since(start), p.sentBytes-before); {
+		for before := p.sentBytes; p.sentBytes == before || !enough(time.Since(start), p.sentBytes-before); {
 			if err := p.send(ctx, recordsPerClockRead); err != nil {
 				return err
 			}

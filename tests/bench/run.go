@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -14,14 +15,18 @@ import (
 const (
 	stallLimit  = 4 * time.Minute  // for one run; only a broker that hangs reaches it
 	deleteLimit = 20 * time.Second // for a deleted topic's files to go
+
+	// firstWarmups is how many times -warmup Kafka must have worked in all before its first measured run.
+	firstWarmups = 4
 )
 
 // system is a contender's brokers. They stay up from one workload to the next, so that Kafka stays warm.
 type system struct {
 	contender
 	brokers cluster
-	stored  *topic // what the backlog and restart workloads share
-	current *topic // of the workload under way, kept for all its runs
+	stored  *topic        // what the backlog and restart workloads share
+	current *topic        // of the workload under way, kept for all its runs
+	worked  time.Duration // under load, since the brokers started
 }
 
 // trial is one side's part in a workload.
@@ -56,15 +61,19 @@ func (p *plan) compare(ctx context.Context, w workload) bool {
 	for _, t := range trials {
 		t.warmUp(ctx)
 	}
-	for round := range p.runs {
+	runs := min(p.runs, cmp.Or(w.maxRuns, p.runs))
+	for round := range runs {
 		for _, t := range trials {
 			t.round = round
-			t.attempt(ctx, fmt.Sprintf("run %d of %d", round+1, p.runs))
+			t.attempt(ctx, fmt.Sprintf("run %d of %d", round+1, runs))
 		}
 		slices.Reverse(trials)
 	}
 	for _, s := range p.systems {
-		if err := p.dropTopic(ctx, s); err != nil && ctx.Err() == nil {
+		if ctx.Err() != nil {
+			break
+		}
+		if err := p.dropTopic(ctx, s); err != nil {
 			p.progress("%s, %s: the brokers will be replaced, as they did not delete a topic: %v", w, s, err)
 			s.stop()
 		}
@@ -92,7 +101,7 @@ func (t *trial) warmUp(ctx context.Context) {
 	}
 	t.warming = true
 	t.attempt(ctx, "warm-up")
-	for t.side == kafka && !t.failed && ctx.Err() == nil && t.worked < t.warmup {
+	for t.side == kafka && !t.failed && ctx.Err() == nil && (t.worked < t.warmup || t.system.worked < firstWarmups*t.warmup) {
 		t.attempt(ctx, "warm-up")
 	}
 	t.warming = false
@@ -150,16 +159,20 @@ func (t *trial) run(ctx context.Context) (_ []figure, err error) {
 	return t.workload.run(ctx, t)
 }
 
-// topic returns the workload's topic, with its producers connected. It is made at the first call.
-func (t *trial) topic(ctx context.Context, s shape) (*topic, error) {
+// topic returns the workload's topic, which is made at the first call.
+func (t *trial) topic(ctx context.Context, s shape) (_ *topic, err error) {
 	if t.system.current == nil {
-		made, err := t.system.brokers.settledTopic(ctx, s)
-		if err != nil {
-			return nil, err
-		}
-		t.system.current = made
+		t.system.current, err = t.system.brokers.settledTopic(ctx, s)
 	}
-	current := t.system.current
+	return t.system.current, err
+}
+
+// connectedTopic is topic, ready for this side's producers. Kafka's two sides share it.
+func (t *trial) connectedTopic(ctx context.Context, s shape) (*topic, error) {
+	current, err := t.topic(ctx, s)
+	if err != nil {
+		return nil, err
+	}
 	if t.workload.alsoFlushing && t.side != sillage {
 		if err := current.setFlushing(ctx, t.side == kafkaFlushing); err != nil {
 			return nil, fmt.Errorf("set flush.messages: %w", err)
@@ -213,7 +226,7 @@ func (s *system) stop() {
 	if err := s.brokers.close(); err != nil {
 		log.Printf("Stop %s: %v", s, err)
 	}
-	s.brokers, s.stored, s.current = nil, nil, nil
+	*s = system{contender: s.contender}
 }
 
 func (p *plan) progress(format string, args ...any) {

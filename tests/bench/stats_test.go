@@ -40,7 +40,7 @@ func TestCostIsPerByteMoved(t *testing.T) {
 	spent := cost{elapsed: 4 * time.Second, brokerCPU: 3 * time.Second, clientCPU: time.Second, idleCPU: time.Second / 2, written: 3e9, peak: 7e6}
 	want := []figure{
 		{brokerCPU, "s/GB", 1.5}, {peakMemory, "MB", 7}, {diskWrites, "B/B", 2},
-		{clientCPU, "s/GB", 0.5}, {clientCores, "cores", 0.25}, {"idle rival's load", "cores", 0.125},
+		{clientCPU, "s/GB", 0.5}, {clientCores, "cores", 0.25}, {rivalCores, "cores", 0.125},
 	}
 	if got := spent.figures(1.5e9, 0.5e9); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)

@@ -12,7 +12,7 @@ const minSegmentBytes = 1 << 20
 
 func produceForTime(s shape) runner {
 	return func(ctx context.Context, t *trial) ([]figure, error) {
-		topic, err := t.topic(ctx, s)
+		topic, err := t.connectedTopic(ctx, s)
 		if err != nil {
 			return nil, err
 		}
@@ -29,7 +29,7 @@ func produceWithRetention(ctx context.Context, t *trial) ([]figure, error) {
 		"segment.bytes":   new(strconv.FormatInt(max(share/2, minSegmentBytes), 10)),
 		"retention.bytes": new(strconv.FormatInt(share+share/10+minSegmentBytes, 10)),
 	}
-	topic, err := t.topic(ctx, s)
+	topic, err := t.connectedTopic(ctx, s)
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ type workload struct {
 	name         string
 	run          runner
 	brokers      brokerState
+	maxRuns      int  // below -runs, for a cross-check
 	alsoFlushing bool // Kafka runs it with flush.messages=1 too
 	optional     bool // it runs only when named
 	needsCluster bool
@@ -34,10 +35,16 @@ func (w workload) String() string { return w.name }
 
 // They run in this order. The backlog's fill is also Kafka's first warm-up, and the restart leaves it cold.
 var workloads = []workload{
+	{name: "start", run: startEmpty, brokers: fresh},
+	{name: "backlog", run: drainBacklog},
 	{name: "1kb", run: produceWithRetention},
+	{name: "latency", run: produceToConsume, alsoFlushing: true},
 	{name: "json-lz4", run: produceForTime(jsonWith(kgo.Lz4Compression()))},
 	{name: "json-zstd", run: produceForTime(jsonWith(kgo.ZstdCompression().WithLevel(1)))},
+	{name: "kafka-tools", run: runKafkaTools, brokers: used, maxRuns: 3},
 	{name: "keyed", run: produceForTime(keyed), alsoFlushing: true},
+	{name: "restart", run: restartAfterKill, brokers: used},
+	{name: "ceiling", run: socketToSyncedFile, brokers: none, maxRuns: 3},
 
 	{name: "txn-1", run: commitBackToBack(1), optional: true},
 	{name: "txn-32", run: commitBackToBack(32), optional: true},
