@@ -11,7 +11,7 @@ import (
 // The chart's geometry, in pixels.
 const (
 	margin, headHeight, rowHeight, workGap = 16, 92, 19, 9
-	titleWidth, labelWidth                 = 128, 290
+	titleWidth, labelWidth                 = 128, 318
 	plotWidth, valueWidth                  = 200, 112
 )
 

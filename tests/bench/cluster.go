@@ -85,6 +85,7 @@ func (c cluster) newClient(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.RequestRetries(int(stallLimit / retryWait)),
 		kgo.ProduceRequestTimeout(30 * time.Second), // as in Kafka's Java client
 		kgo.UnknownTopicRetries(-1),
+		kgo.AlwaysRetryEOF(),
 		kgo.DisableClientMetrics(),
 	}, options...)...)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 // fillAndRest writes a record to each partition of a new topic, so that all exist on disk, and leaves the brokers alone for a while.
@@ -32,7 +34,7 @@ func (c cluster) watchIdle(period time.Duration) ([]figure, error) {
 	before := make([]time.Duration, len(c))
 	for i, broker := range c {
 		var err error
-		if before[i], err = cpuTime(broker.PID()); err != nil {
+		if before[i], err = harness.CPUTime(broker.PID()); err != nil {
 			return nil, err
 		}
 	}
@@ -41,7 +43,7 @@ func (c cluster) watchIdle(period time.Duration) ([]figure, error) {
 	var busiest time.Duration
 	var largest int64
 	for i, broker := range c {
-		after, cpuErr := cpuTime(broker.PID())
+		after, cpuErr := harness.CPUTime(broker.PID())
 		resident, memoryErr := residentNow(broker.PID())
 		if err := errors.Join(cpuErr, memoryErr); err != nil {
 			return nil, err

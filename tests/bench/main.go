@@ -91,13 +91,13 @@ func parseFlags() (*plan, error) {
 	only := flag.String("only", "", "measure only this `broker`: "+commaList(contenders))
 	chosen := flag.String("workloads", "", "comma-separated `names` from "+commaList(workloads)+" (default those before txn-1)")
 	binary := flag.String("binary", "", "measure this prebuilt `file` in place of ./cmd/broker")
-	megabytes := flag.Int64("mb", 0, "`megabytes` in each run of 1kb (default 2400, or 1200 with -brokers 3)")
+	megabytes := flag.Int64("mb", 0, "`megabytes` in each run of 1kb (default 2000, or 900 with -brokers 3)")
 	stored := flag.Int64("stored", 10_000, "`megabytes` on all brokers together, for backlog and restart")
 	reports := flag.String("report", "", "measure nothing, and report on these comma-separated `files` of results; later ones win")
 	flag.IntVar(&p.brokers, "brokers", 1, "brokers of each kind: 1, or 3 for a cluster")
 	flag.IntVar(&p.runs, "runs", 5, "runs of each broker")
 	flag.Float64Var(&p.rate, "rate", 0, "`MB/s` of the latency workload (default half of the slower broker's result in 1kb)")
-	flag.DurationVar(&p.duration, "duration", 3*time.Second, "length of each run that lasts a fixed time")
+	flag.DurationVar(&p.duration, "duration", 2*time.Second, "length of each run that lasts a fixed time")
 	flag.DurationVar(&p.warmup, "warmup", 6*time.Second, "least time under each workload before Kafka is measured; 0 skips all warm-ups")
 	flag.DurationVar(&p.settleLimit, "settle", 1200*time.Millisecond, "time after a run in which the brokers' work still counts, and the longest wait for quiet before one")
 	flag.DurationVar(&p.idle, "idle", 20*time.Second, "length of each run of an idle workload")
@@ -118,7 +118,7 @@ func parseFlags() (*plan, error) {
 	case *megabytes < 0 || p.rate < 0 || min(p.warmup, p.settleLimit) < 0:
 		return nil, errors.New("-mb, -rate, -warmup and -settle must not be negative")
 	}
-	p.bytes = cmp.Or(*megabytes, map[int]int64{1: 2400, 3: 1200}[p.brokers]) * megabyte
+	p.bytes = cmp.Or(*megabytes, map[int]int64{1: 2000, 3: 900}[p.brokers]) * megabyte
 	p.storedBytes = *stored * megabyte
 	if *binary != "" {
 		if err := os.Setenv("SILLAGE_TEST_BINARY", *binary); err != nil {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"time"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 // The names of the figures that the report looks for.
@@ -56,10 +58,11 @@ func (t *trial) measure(ctx context.Context, work func() error) (spent cost, _ e
 	if err := errors.Join(err, endErr, stopProfile()); err != nil {
 		return spent, err
 	}
-	// Even a quiet broker may hold writes back for a second.
 	flushDirtyPages()
-	time.Sleep(time.Until(start.Add(spent.elapsed + t.settleLimit)))
-	flushDirtyPages()
+	if !t.warming { // Even a quiet broker may hold writes back for a second.
+		time.Sleep(time.Until(start.Add(spent.elapsed + t.settleLimit)))
+		flushDirtyPages()
+	}
 	settled, err := t.counters()
 	spent.clientCPU, spent.idleCPU = atEnd.clientCPU-before.clientCPU, atEnd.idleCPU-before.idleCPU
 	spent.brokerCPU, spent.peak = settled.brokerCPU-before.brokerCPU, settled.peak
@@ -70,14 +73,14 @@ func (t *trial) measure(ctx context.Context, work func() error) (spent cost, _ e
 func (t *trial) counters() (c cost, _ error) {
 	var failures [5]error
 	brokers := t.system.brokers
-	c.brokerCPU, failures[0] = sum(brokers, cpuTime)
-	c.clientCPU, failures[1] = cpuTime(os.Getpid())
+	c.brokerCPU, failures[0] = sum(brokers, harness.CPUTime)
+	c.clientCPU, failures[1] = harness.CPUTime(os.Getpid())
 	c.written, failures[2] = brokers.writtenToDisk()
 	c.read, failures[3] = sum(brokers, readFromDisk)
 	c.peak, failures[4] = sum(brokers, residentPeak)
 	for _, other := range t.systems {
 		if other != t.system {
-			used, _ := sum(other.brokers, cpuTime) // A rival that has died fails its own run.
+			used, _ := sum(other.brokers, harness.CPUTime) // A rival that has died fails its own run.
 			c.idleCPU += used
 		}
 	}
@@ -88,9 +91,9 @@ func (t *trial) counters() (c cost, _ error) {
 func (p *plan) settle(brokers cluster) {
 	flushDirtyPages()
 	for start := time.Now(); time.Since(start) < p.settleLimit; {
-		before, _ := sum(brokers, cpuTime) // The next reading of the counters reports a dead broker.
+		before, _ := sum(brokers, harness.CPUTime) // The next reading of the counters reports a dead broker.
 		time.Sleep(quietPeriod)
-		after, _ := sum(brokers, cpuTime)
+		after, _ := sum(brokers, harness.CPUTime)
 		if (after - before).Seconds() < quietCores*quietPeriod.Seconds()*float64(len(brokers)) {
 			break
 		}

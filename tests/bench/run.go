@@ -70,13 +70,7 @@ func (p *plan) compare(ctx context.Context, w workload) bool {
 		slices.Reverse(trials)
 	}
 	for _, s := range p.systems {
-		if ctx.Err() != nil {
-			break
-		}
-		if err := p.dropTopic(ctx, s); err != nil {
-			p.progress("%s, %s: the brokers will be replaced, as they did not delete a topic: %v", w, s, err)
-			s.stop()
-		}
+		p.cleanUp(ctx, s)
 	}
 	return !slices.ContainsFunc(trials, func(t *trial) bool { return t.failed })
 }
@@ -121,6 +115,7 @@ func (t *trial) attempt(ctx context.Context, what string) {
 		t.progress("%s, %s, %s FAILED: %v", t.workload, t.side, what, err)
 		if t.system != nil {
 			log.Print(t.system.brokers.logTail())
+			t.cleanUp(ctx, t.system) // Its producers would go on retrying during the other sides' runs.
 		}
 	default:
 		t.progress("%s, %s, %s: %s", t.workload, t.side, what, commaList(figures))
@@ -135,8 +130,6 @@ func (t *trial) attempt(ctx context.Context, what string) {
 }
 
 func (t *trial) run(ctx context.Context) (_ []figure, err error) {
-	ctx, cancel := context.WithTimeout(ctx, stallLimit)
-	defer cancel()
 	switch s := t.system; {
 	case t.workload.brokers == fresh:
 		t.system = &system{contender: s.contender}
@@ -156,6 +149,8 @@ func (t *trial) run(ctx context.Context) (_ []figure, err error) {
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, stallLimit)
+	defer cancel()
 	return t.workload.run(ctx, t)
 }
 
@@ -187,6 +182,17 @@ func (c cluster) settledTopic(ctx context.Context, s shape) (*topic, error) {
 		_, err = t.awaitSettled(ctx)
 	}
 	return t, err
+}
+
+// cleanUp readies a system for another workload, if need be with new brokers.
+func (p *plan) cleanUp(ctx context.Context, s *system) {
+	if ctx.Err() != nil {
+		return
+	}
+	if err := p.dropTopic(ctx, s); err != nil {
+		p.progress("The brokers of %s will be replaced, as they did not delete a topic: %v", s, err)
+		s.stop()
+	}
 }
 
 // dropTopic deletes a workload's topic, and waits so that the brokers are not still at it during the next one.

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,38 +19,21 @@ const (
 	gigabyte = 1_000_000_000
 )
 
-// cpuTime returns the user and system time of all a process's threads. It reads
-// the clock that clock_getcpuclockid(3) names, as /proc counts only 10 ms ticks.
-func cpuTime(pid int) (time.Duration, error) {
-	const schedulerClock = 2
-	var now unix.Timespec
-	if err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &now); err != nil {
-		return 0, fmt.Errorf("read the CPU time of process %d: %w", pid, err)
-	}
-	return time.Duration(now.Nano()), nil
-}
+func residentNow(pid int) (int64, error)  { return harness.Memory(pid, harness.ResidentNow) }
+func residentPeak(pid int) (int64, error) { return harness.Memory(pid, harness.ResidentPeak) }
+func readFromDisk(pid int) (int64, error) { return ioBytes(pid, "read_bytes") }
+func dirtied(pid int) (int64, error)      { return ioBytes(pid, "write_bytes") }
 
-// These read a process's counters, in bytes.
-var (
-	residentNow  = procField("status", "VmRSS", 1024)
-	residentPeak = procField("status", "VmHWM", 1024)
-	readFromDisk = procField("io", "read_bytes", 1)
-	dirtied      = procField("io", "write_bytes", 1)
-)
-
-func procField(file, field string, unit int64) func(pid int) (int64, error) {
-	return func(pid int) (int64, error) {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
-		if err != nil {
-			return 0, err
-		}
-		_, rest, _ := strings.Cut(string(text), "\n"+field+":")
-		var count int64
-		if _, err := fmt.Sscanf(rest, "%d", &count); err != nil {
-			return 0, fmt.Errorf("read %s of process %d: %w", field, pid, err)
-		}
-		return count * unit, nil
+func ioBytes(pid int, field string) (count int64, _ error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
+	if err != nil {
+		return 0, err
 	}
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+	if _, err := fmt.Sscanf(rest, "%d", &count); err != nil {
+		return 0, fmt.Errorf("read %s of process %d: %w", field, pid, err)
+	}
+	return count, nil
 }
 
 func resetResidentPeak(b *harness.Broker) error {
