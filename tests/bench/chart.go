@@ -27,11 +27,11 @@ const (
 type drawing struct{ strings.Builder }
 
 func (d *drawing) text(x, y float64, color, attributes, text string) {
-	fmt.Fprintf(d, `<text x="%.1f" y="%.1f" fill="%s" %s>%s</text>`+"\n", x, y, color, attributes, html.EscapeString(text))
+	fmt.Fprintf(&d.Builder, `<text x="%.1f" y="%.1f" fill="%s" %s>%s</text>`+"\n", x, y, color, attributes, html.EscapeString(text))
 }
 
 func (d *drawing) box(x, y, width, height float64, color string) {
-	fmt.Fprintf(d, `<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" fill="%s"/>`+"\n", x, y, width, height, color)
+	fmt.Fprintf(&d.Builder, `<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" fill="%s"/>`+"\n", x, y, width, height, color)
 }
 
 func position(left, advantage float64) float64 {
