@@ -87,11 +87,12 @@ func (s *Shard) runCheckpoints() {
 		s.catchUp()
 		s.journal.SetFileBytes(s.journalFileBytes())
 		s.tidy()
+		s.check(s.journal.SyncWitness)
 		overdue := time.Since(last) >= limits.CheckpointInterval
 		if overdue && s.uncheckpointedBytes() < limits.JournalFileBytes || s.host.disk.SpareBytes() < limits.CheckpointBytes {
 			s.check(s.journal.Shrink)
 		}
-		if overdue || lull || s.wantsSweep.Load() || s.uncheckpointedBytes() >= s.checkpointBytes() {
+		if overdue || lull || s.wantsSweep.Load() || s.journal.DamagedBefore() > 0 || s.uncheckpointedBytes() >= s.checkpointBytes() {
 			s.Checkpoint()
 			last, pending = time.Now(), 0
 		}
@@ -173,7 +174,7 @@ func (s *Shard) tidy() {
 	if s.closed {
 		return
 	}
-	s.check(func() error { return s.journal.Trim(s.neededFrom()) })
+	s.check(func() error { return s.journal.Trim(max(s.neededFrom(), s.pastDamage())) })
 	// While this replica catches up, it may be copying anew a file that it had given up.
 	if at := s.checkpoint.Load(); at != s.swept && len(s.leases.indexes()) == 0 && !s.stalled.Load() {
 		s.check(s.machine.Sweep)

@@ -34,7 +34,8 @@ const (
 	removedKey  = "removed"
 	shardsTable = "shard"
 	// minCheckpointBytes is as far as a small file system lowers Limits.CheckpointBytes.
-	minCheckpointBytes = 1 << 20
+	minCheckpointBytes  = 1 << 20
+	maxJournalFileBytes = 32 << 20
 )
 
 // Limits sizes a shard's journal. A zero field takes its default.
@@ -52,7 +53,7 @@ type Limits struct {
 func (l Limits) withDefaults(diskBytes int64) Limits {
 	checkpointBytes := min(cmp.Or(l.CheckpointBytes, 1<<30), max(diskBytes/16, minCheckpointBytes))
 	return Limits{
-		JournalFileBytes:   cmp.Or(l.JournalFileBytes, min(checkpointBytes/4, 32<<20)),
+		JournalFileBytes:   cmp.Or(l.JournalFileBytes, min(checkpointBytes/4, maxJournalFileBytes)),
 		CheckpointBytes:    checkpointBytes,
 		TrailingBytes:      cmp.Or(l.TrailingBytes, 512<<20),
 		CheckpointInterval: cmp.Or(l.CheckpointInterval, 30*time.Second),

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,6 +94,9 @@ func openShard(host *Host, id ShardID, founders []peer.Identity, newMachine func
 	if err := errors.Join(s.loadCheckpoint(), s.machine.Load()); err != nil {
 		return nil, err
 	}
+	if err := errors.Join(storage.FinishReplacing(host.config.Folder.FS, journalDir), s.checkJournalExists()); err != nil {
+		return nil, err
+	}
 	if err := s.makeFolders(journalDir, stateDir); err != nil {
 		return nil, err
 	}
@@ -147,7 +151,7 @@ func (s *Shard) checkJournal() (outdated bool, _ error) {
 	first, last := s.journal.Bounds()
 	var shared raft.Log
 	switch {
-	case first == at.Index+1, last == 0 && at.Index == 0:
+	case first == at.Index+1, last == 0 && at.Index == 0, s.journal.Follows(at.Index):
 		return false, nil
 	case s.journal.GetLog(at.Index, &shared) == nil && shared.Term == at.Term:
 		return false, nil
@@ -164,12 +168,8 @@ func (s *Shard) found(founders []peer.Identity) error {
 	if _, last := s.journal.Bounds(); last > 0 || s.checkpoint.Load().Index > 0 || !slices.Contains(founders, s.host.config.Self) {
 		return nil
 	}
-	votes, err := loadVotes(s)
-	if err != nil {
-		return err
-	}
-	if votes.stored.Term > 0 {
-		return fmt.Errorf("%w: the journal in %s is gone", storage.ErrCorrupt, s.host.dir(s.id))
+	if votes, err := loadVotes(s); err != nil || votes.stored.Term > 0 {
+		return cmp.Or(err, s.journalGone())
 	}
 	return s.appendVoters(1, 1, slices.DeleteFunc(slices.Clone(founders), func(founder peer.Identity) bool { return founder.Incarnation == "" }))
 }
@@ -198,5 +198,7 @@ func (s *Shard) close(checkpoint bool) error {
 	s.checkpointing.Lock()
 	defer s.checkpointing.Unlock()
 	s.closed = true
-	return errors.Join(s.instance.Load().stop(), s.journal.Close())
+	err := s.instance.Load().stop()
+	s.check(s.journal.SyncWitness)
+	return errors.Join(err, s.journal.Close())
 }

@@ -2,7 +2,6 @@ package replication
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"path/filepath"
@@ -70,12 +69,15 @@ type StoredEntry struct {
 	ChangesMembers bool
 }
 
-// ReadJournal checks the part of the journal that a start would need, and visits its entries.
+// ReadJournal checks the part of the journal that a start would need, and visits its entries unless visit is nil.
 // torn names the file, if any, whose last write is not whole; a start would cut that write off.
 func (s *StoredShard) ReadJournal(visit func(StoredEntry) error) (torn string, err error) {
+	if err := s.shard.checkJournalExists(); err != nil {
+		return "", err
+	}
 	j, torn, err := journal.Inspect(journal.Options{FS: s.shard.host.config.Folder.FS, Dir: s.JournalDir, Logger: slog.New(slog.DiscardHandler)}, s.Checkpointed)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%w: the journal in %s is gone", storage.ErrCorrupt, s.JournalDir)
+		return "", s.shard.journalGone()
 	} else if err != nil {
 		return "", err
 	}
@@ -85,7 +87,7 @@ func (s *StoredShard) ReadJournal(visit func(StoredEntry) error) (torn string, e
 		return "", err
 	}
 	first, last := j.Bounds()
-	for index := max(first, 1); index <= last && err == nil; index++ {
+	for index := max(first, 1); index <= last && err == nil && visit != nil; index++ {
 		var entry raft.Log
 		var command []byte
 		if err = j.GetLog(index, &entry); err == nil && entry.Type == raft.LogCommand {

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/sillage-io/sillage/replication/peer"
+	"github.com/sillage-io/sillage/storage"
 )
 
 const (
@@ -154,7 +155,8 @@ func (s *Shard) loadEntries(request *raft.AppendEntriesRequest) error {
 	for i, entry := range request.Entries {
 		data, err := s.journal.Data(entry)
 		if err != nil {
-			if !errors.Is(err, raft.ErrLogNotFound) {
+			// A damaged entry that was applied leaves the journal at the next checkpoint, which the follower then copies.
+			if outlived := errors.Is(err, storage.ErrCorrupt) && entry.Index <= s.appliedIndex.Load(); !outlived && !errors.Is(err, raft.ErrLogNotFound) {
 				s.fail(err)
 			}
 			return err

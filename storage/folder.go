@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -30,15 +31,22 @@ type Folder struct {
 	// ID is random and made once, so a wiped folder never passes for its old self.
 	ID string
 	DB *pebble.DB
+	// Behind is ErrDatabaseBehind or nil. Only OpenReadOnly opens such a folder.
+	Behind error
 
-	lock io.Closer
-	halt *halt
+	lock    io.Closer
+	halt    *halt
+	logger  *slog.Logger
+	commits commits
+	sums    *fileSums
+	// rewrite says that Scrub has found damage.
+	rewrite atomic.Bool
 }
 
 // OpenFolder opens the data folder at path, and creates it when it is missing. A folder that is in
 // use, damaged, newer than this release or Kafka's own is refused, and nothing in it changes.
 func OpenFolder(fsys FS, path string, logger *slog.Logger) (*Folder, error) {
-	folder := &Folder{FS: fsys, Path: filepath.Clean(path), halt: newHalt()}
+	folder := &Folder{FS: fsys, Path: filepath.Clean(path), halt: newHalt(), logger: logger}
 	if err := folder.open(logger); err != nil {
 		return nil, errors.Join(fmt.Errorf("data folder %s: %w", folder.Path, err), folder.Close())
 	}
@@ -72,13 +80,35 @@ func (f *Folder) open(logger *slog.Logger) error {
 	if err := f.FS.SyncDir(f.Path); err != nil {
 		return err
 	}
+	if err := errors.Join(FinishReplacing(f.FS, f.DatabasePath()), f.checkDatabase()); err != nil {
+		return err
+	}
 	if f.Disk, err = openDisk(f.FS, f.Path, logger); err != nil {
 		return err
 	}
 	f.FS = roomyFS{f.FS, f.Disk}
-	f.DB, err = openPebble(f.FS, filepath.Join(f.Path, pebbleFolder), f.halt, logger)
-	return err
+	return f.openDatabase()
 }
+
+func (f *Folder) openDatabase() (err error) {
+	if f.sums, err = sumTables(f.FS, f.DatabasePath()); err != nil {
+		return err
+	}
+	if f.DB, err = openPebble(pebbleFS{f.FS, f.halt, f.sums}, f.DatabasePath(), false, f.logger); err != nil {
+		return err
+	}
+	f.commits.db, f.commits.halt = f.DB, f.halt
+	if f.commits.last, err = lastCommit(f.DB); err != nil {
+		return err
+	}
+	if f.commits.witness, err = OpenWitness(f.FS, filepath.Join(f.Path, commitsFileName)); err != nil {
+		return err
+	}
+	f.halt.opened(f.commits.witness)
+	return errors.Join(f.commits.record(f.commits.last), f.FS.SyncDir(f.Path))
+}
+
+func newFolderID() string { return uuid.NewString() }
 
 func (f *Folder) create() error {
 	for dir := f.Path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
@@ -90,8 +120,8 @@ func (f *Folder) create() error {
 			return err
 		}
 	}
-	f.ID = uuid.NewString()
-	return writeAtomically(f.FS, f.Path, formatFileName, encodeFormat(f.ID))
+	f.ID = newFolderID()
+	return WriteSmallFile(f.FS, f.Path, formatFileName, encodeFormat(f.ID))
 }
 
 // inspect decides, by reading only, whether dir can be used. The id is empty for a new folder.
@@ -108,19 +138,19 @@ func inspect(fsys FS, dir string) (id string, err error) {
 	hasShards := slices.Contains(names, ShardsFolder)
 	if !slices.Contains(names, formatFileName) {
 		if hasShards || slices.Contains(names, pebbleFolder) {
-			return "", fmt.Errorf("%w: it has a broker's data but no %s", ErrCorrupt, formatFileName)
+			return "", fmt.Errorf("%w is missing beside a broker's data", ErrFormatFile)
 		}
 		return "", nil
 	}
-	if id, err = readFormat(fsys, dir); err != nil || !hasShards {
+	if id, err = readFormat(fsys, dir); err != nil || !hasShards || slices.Contains(names, pebbleFolder+draftSuffix) {
 		return id, err
 	}
 	// Starting afresh here would forget votes, and cut every partition back to nothing.
-	found, err := pebble.Peek(filepath.Join(dir, pebbleFolder), pebbleFS{fsys, newHalt()})
+	found, err := pebble.Peek(filepath.Join(dir, pebbleFolder), pebbleFS{FS: fsys, halt: newHalt()})
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !found.Exists {
-		return "", fmt.Errorf("%w: it has %s/ but no database in %s/", ErrCorrupt, ShardsFolder, pebbleFolder)
+		return "", fmt.Errorf("%w holds no database, though %s/ exists", ErrDatabase, ShardsFolder)
 	}
-	return id, err
+	return id, asDamage(err)
 }
 
 // Failed is closed when a write or a sync of the database has failed. It then takes no more calls, and Err says why.
@@ -136,7 +166,7 @@ func (f *Folder) Close() error {
 	}
 	var err error
 	if f.DB != nil && f.Err() == nil {
-		err = f.halt.call(f.DB.Close)
+		err = f.closeDatabase()
 	}
 	f.halt.release()
 	if f.Disk != nil {

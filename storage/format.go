@@ -2,10 +2,8 @@ package storage
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -25,6 +23,9 @@ const (
 	maxFormatBytes = 4096
 )
 
+// ErrFormatFile marks a format file that is damaged or missing.
+var ErrFormatFile = fmt.Errorf("%w: %s", ErrCorrupt, formatFileName)
+
 func encodeFormat(id string) []byte {
 	body := fmt.Appendf(nil, "%s%d\nid %s\n", formatPrefix, formatVersion, id)
 	return fmt.Appendf(body, "crc32 %08x\n", crc32.ChecksumIEEE(body))
@@ -32,27 +33,24 @@ func encodeFormat(id string) []byte {
 
 func decodeFormat(contents []byte) (id string, err error) {
 	first, rest, _ := strings.Cut(string(contents), "\n")
-	if number, ok := strings.CutPrefix(first, formatPrefix); ok {
+	second, _, _ := strings.Cut(rest, "\n")
+	id = strings.TrimPrefix(second, "id ")
+	// A checksum that fits this release's version shows a flipped bit in the number.
+	if number, ok := strings.CutPrefix(first, formatPrefix); ok && !bytes.HasSuffix(encodeFormat(id), []byte(" "+strconv.Itoa(formatVersion)+"\n"+rest)) {
 		if version, err := strconv.ParseUint(number, 10, 64); err == nil && version > formatVersion {
 			return "", fmt.Errorf("%w: it has format version %d and this release reads up to %d; run the release that wrote it",
 				ErrNewerFormat, version, formatVersion)
 		}
 	}
-	second, _, _ := strings.Cut(rest, "\n")
-	id = strings.TrimPrefix(second, "id ")
 	if id == "" || !bytes.Equal(contents, encodeFormat(id)) {
-		return "", fmt.Errorf("%w: %s is not a valid format file", ErrCorrupt, formatFileName)
+		return "", fmt.Errorf("%w is not a valid format file", ErrFormatFile)
 	}
 	return id, nil
 }
 
 func readFormat(fsys FS, dir string) (id string, err error) {
-	file, err := fsys.Open(filepath.Join(dir, formatFileName), Existing)
+	contents, err := ReadSmallFile(fsys, filepath.Join(dir, formatFileName), maxFormatBytes)
 	if err != nil {
-		return "", err
-	}
-	contents, err := io.ReadAll(io.NewSectionReader(file, 0, maxFormatBytes))
-	if err := errors.Join(err, file.Close()); err != nil {
 		return "", err
 	}
 	return decodeFormat(contents)

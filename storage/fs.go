@@ -103,9 +103,8 @@ func AlignedBuffer(size int) []byte {
 	return buffer[skip : skip+size : skip+size]
 }
 
-// writeAtomically replaces a small file so that a crash leaves the old contents or the new.
-// The new name is durable once its folder is synced.
-func writeAtomically(fsys FS, dir, name string, contents []byte) error {
+// WriteSmallFile durably replaces a small file, so that a crash leaves the old contents or the new.
+func WriteSmallFile(fsys FS, dir, name string, contents []byte) error {
 	temporary := filepath.Join(dir, name+".tmp")
 	file, err := fsys.Open(temporary, Create)
 	if err != nil {
@@ -121,5 +120,8 @@ func writeAtomically(fsys FS, dir, name string, contents []byte) error {
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	return fsys.Rename(temporary, filepath.Join(dir, name))
+	if err := fsys.Rename(temporary, filepath.Join(dir, name)); err != nil {
+		return err
+	}
+	return fsys.SyncDir(dir)
 }

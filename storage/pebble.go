@@ -18,11 +18,11 @@ const (
 	pebbleMaxOpenFiles  = 128
 )
 
-func openPebble(fsys FS, dir string, halt *halt, logger *slog.Logger) (*pebble.DB, error) {
-	_, readOnly := fsys.(readOnlyFS)
+func openPebble(fsys pebbleFS, dir string, readOnly bool, logger *slog.Logger) (*pebble.DB, error) {
+	halt := fsys.halt
 	options := &pebble.Options{
 		ReadOnly:           readOnly,
-		FS:                 pebbleFS{fsys, halt},
+		FS:                 fsys,
 		FormatMajorVersion: pebbleFormat,
 		Logger:             pebbleLogger{logger, halt},
 		CacheSize:          pebbleCacheBytes,
@@ -41,11 +41,8 @@ func openPebble(fsys FS, dir string, halt *halt, logger *slog.Logger) (*pebble.D
 		db, err = pebble.Open(dir, options)
 		return err
 	})
-	if pebble.IsCorruptionError(err) {
-		return nil, fmt.Errorf("%w: %s/: %w", ErrCorrupt, pebbleFolder, err)
-	}
 	if err != nil {
-		return nil, err
+		return nil, markCorruption(err)
 	}
 	return db, nil
 }

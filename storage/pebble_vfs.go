@@ -15,6 +15,7 @@ import (
 type pebbleFS struct {
 	FS
 	halt *halt
+	sums *fileSums
 }
 
 func (p pebbleFS) open(name string, mode Mode) (vfs.File, error) {
@@ -37,6 +38,15 @@ func (p pebbleFS) open(name string, mode Mode) (vfs.File, error) {
 	return &pebbleFile{File: file, halt: p.halt, name: name}, nil
 }
 
+// openToWrite is for a file that Pebble fills from its start.
+func (p pebbleFS) openToWrite(name string, mode Mode) (vfs.File, error) {
+	file, err := p.open(name, mode)
+	if opened, ok := file.(*pebbleFile); ok {
+		opened.sums, opened.sum = p.sums, p.sums.start(name)
+	}
+	return file, err
+}
+
 func (p pebbleFS) Lock(name string) (io.Closer, error) {
 	lock, err := p.FS.Lock(name)
 	if err != nil {
@@ -54,10 +64,12 @@ type pebbleLock struct {
 func (l pebbleLock) Close() error { return l.halt.close(l.held) }
 
 func (p pebbleFS) Remove(name string) error {
+	p.sums.forget(name)
 	return p.halt.change(fs.ErrNotExist, func() error { return p.FS.Remove(name) })
 }
 
 func (p pebbleFS) Rename(from, to string) error {
+	p.sums.forget(from)
 	return p.halt.change(nil, func() error { return p.FS.Rename(from, to) })
 }
 
@@ -76,10 +88,14 @@ func (p pebbleFS) Create(name string, _ vfs.DiskWriteCategory) (vfs.File, error)
 	if err := p.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return p.open(name, Create)
+	return p.openToWrite(name, Create)
 }
 
 func (p pebbleFS) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
+	// The file of options has no checksum, and Pebble reads it only to compare it with options that never change.
+	if strings.HasPrefix(filepath.Base(name), "OPTIONS-") {
+		return vfs.NewMemFile(nil), nil
+	}
 	return p.open(name, Existing)
 }
 
@@ -91,7 +107,7 @@ func (p pebbleFS) ReuseForWrite(from, to string, _ vfs.DiskWriteCategory) (vfs.F
 	if err := p.Rename(from, to); err != nil {
 		return nil, err
 	}
-	return p.open(to, Existing)
+	return p.openToWrite(to, Existing)
 }
 
 func (p pebbleFS) OpenDir(name string) (vfs.File, error) {
@@ -129,6 +145,8 @@ type pebbleFile struct {
 	halt     *halt
 	name     string
 	position int64
+	sums     *fileSums
+	sum      *fileSum
 }
 
 func (f *pebbleFile) Read(p []byte) (int, error) {
@@ -152,6 +170,7 @@ func (f *pebbleFile) Close() error { return f.halt.close(f.File) }
 
 func (f *pebbleFile) Write(p []byte) (int, error) {
 	n, err := f.WriteAt(p, f.position)
+	f.sums.extend(f.sum, p)
 	f.position += int64(n)
 	return n, err
 }

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/cockroachdb/pebble/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -29,23 +28,15 @@ func (f *Folder) openReadOnly() (err error) {
 	if f.ID, f.lock, err = lockStopped(f.FS, f.Path); err != nil {
 		return err
 	}
-	f.DB, err = openPebble(f.FS, f.DatabasePath(), f.halt, slog.New(slog.DiscardHandler))
+	if f.Behind = f.checkDatabase(); f.Behind != nil && !errors.Is(f.Behind, ErrDatabaseBehind) {
+		return f.Behind
+	}
+	f.DB, err = openPebble(pebbleFS{FS: f.FS, halt: f.halt}, f.DatabasePath(), true, slog.New(slog.DiscardHandler))
 	return err
 }
 
 // DatabasePath is the folder of Pebble's files.
 func (f *Folder) DatabasePath() string { return filepath.Join(f.Path, pebbleFolder) }
-
-// CheckDatabase reads every row, which tests the checksums of the files that hold them.
-func (f *Folder) CheckDatabase() error {
-	return f.halt.call(func() error {
-		err := f.DB.CheckLevels(nil)
-		if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
-			return fmt.Errorf("%w: %s: %w", ErrCorrupt, info.Path, info.Details)
-		}
-		return err
-	})
-}
 
 // readOnlyFS is the machine's file system, less all that changes it.
 type readOnlyFS struct{ osFS }

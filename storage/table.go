@@ -10,20 +10,24 @@ import (
 
 // Table is the part of the folder's Pebble database under one key prefix.
 type Table struct {
-	db     *pebble.DB
-	halt   *halt
-	prefix string
+	db      *pebble.DB
+	halt    *halt
+	commits *commits
+	prefix  string
 }
 
 // Row is a key of a Table with its value.
 type Row struct{ Key, Value []byte }
 
 // Table returns the table called name.
-func (f *Folder) Table(name string) Table { return Table{db: f.DB, halt: f.halt}.Sub(name) }
+func (f *Folder) Table(name string) Table {
+	return Table{db: f.DB, halt: f.halt, commits: &f.commits}.Sub(name)
+}
 
 // Sub returns the table called name inside t.
 func (t Table) Sub(name string) Table {
-	return Table{db: t.db, halt: t.halt, prefix: t.prefix + name + "/"}
+	t.prefix += name + "/"
+	return t
 }
 
 // Get returns the value of key, or nil when there is none.
@@ -38,7 +42,7 @@ func read[Result any](t Table, call func() (Result, error)) (none Result, _ erro
 		result, err = call()
 		return err
 	}); err != nil {
-		return none, err
+		return none, markCorruption(err)
 	}
 	return result, nil
 }
@@ -85,13 +89,13 @@ func (t Table) bounds() (start, end []byte) {
 
 // Batch collects changes to any of a folder's tables, which commit together or not at all.
 type Batch struct {
-	batch *pebble.Batch
-	halt  *halt
-	err   error
+	batch   *pebble.Batch
+	commits *commits
+	err     error
 }
 
 // NewBatch returns an empty batch on t's database.
-func (t Table) NewBatch() *Batch { return &Batch{batch: t.db.NewBatch(), halt: t.halt} }
+func (t Table) NewBatch() *Batch { return &Batch{batch: t.db.NewBatch(), commits: t.commits} }
 
 // Put sets a key of t.
 func (b *Batch) Put(t Table, key string, value []byte) {
@@ -114,5 +118,5 @@ func (b *Batch) Commit() error {
 	if b.err != nil {
 		return errors.Join(b.err, b.batch.Close())
 	}
-	return b.halt.call(func() error { return errors.Join(b.batch.Commit(pebble.Sync), b.batch.Close()) })
+	return b.commits.halt.call(func() error { return errors.Join(b.commits.commit(b.batch), b.batch.Close()) })
 }

@@ -22,6 +22,8 @@ type file struct {
 	fileHeader
 	path string
 	end  int64 // where the next frame goes
+	// condemned files are damaged, and are not reused.
+	condemned bool
 }
 
 func (j *Journal) path(sequence uint64, suffix string) string {
@@ -33,12 +35,20 @@ func (j *Journal) SetFileBytes(bytes int64) { j.fileBytes.Store(bytes) }
 
 // fileWithRoom returns the file that takes the next frame.
 func (j *Journal) fileWithRoom(sizeBytes int, firstIndex uint64) (*file, error) {
-	header := fileHeader{sequence: 1, firstIndex: firstIndex}
 	if len(j.files) > 0 {
 		active := j.files[len(j.files)-1]
 		if active.end == storage.BlockSize || active.end+int64(sizeBytes) <= j.fileBytes.Load() {
 			return active, nil
 		}
+	}
+	return j.roll(firstIndex)
+}
+
+// roll starts the next file.
+func (j *Journal) roll(firstIndex uint64) (*file, error) {
+	header := fileHeader{sequence: 1, firstIndex: firstIndex}
+	if len(j.files) > 0 {
+		active := j.files[len(j.files)-1]
 		header.sequence, header.previousEnd = active.sequence+1, uint64(active.end)
 	}
 	started, err := j.startFile(header)
@@ -89,6 +99,9 @@ func (j *Journal) rename(from, to string) error {
 
 // retire turns a file that has left j.files into a spare.
 func (j *Journal) retire(f *file) error {
+	if f.condemned {
+		return errors.Join(f.Close(), j.options.FS.RemoveAll(f.path), j.options.FS.SyncDir(j.options.Dir))
+	}
 	spare := strings.TrimSuffix(f.path, liveSuffix) + spareSuffix
 	if err := errors.Join(f.Close(), j.rename(f.path, spare)); err != nil {
 		return err
@@ -101,7 +114,7 @@ func (j *Journal) retire(f *file) error {
 
 func (j *Journal) shedSpares(keep int) error {
 	for ; len(j.spares) > keep; j.spares = j.spares[1:] {
-		if err := j.options.FS.Remove(j.spares[0]); err != nil {
+		if err := j.options.FS.RemoveAll(j.spares[0]); err != nil {
 			return err
 		}
 	}
@@ -126,6 +139,9 @@ func (j *Journal) Trim(index uint64) error {
 		j.mu.Unlock()
 		j.failure = j.retire(oldest)
 	}
+	if !slices.ContainsFunc(j.files, func(f *file) bool { return f.condemned }) {
+		j.damagedBefore.Store(0)
+	}
 	return j.failure
 }
 
@@ -137,7 +153,12 @@ func (j *Journal) Reset() error {
 	files := j.files
 	j.files = nil
 	j.dropFrom(0)
+	j.firstIndex = 0
 	j.mu.Unlock()
+	j.damagedBefore.Store(0)
+	if j.failure == nil {
+		j.failure = errors.Join(j.testify(0, 0, 0), j.witness.Sync())
+	}
 	for _, f := range slices.Backward(files) {
 		j.failure = errors.Join(j.failure, j.retire(f))
 	}

@@ -66,7 +66,8 @@ func decodeFileHeader(block []byte) (fileHeader, error) {
 	if len(block) < fileHeaderBytes || string(block[:4]) != fileMagic {
 		return fileHeader{}, fmt.Errorf("%w: it has no journal header", storage.ErrCorrupt)
 	}
-	if version := binary.BigEndian.Uint32(block[4:]); version > formatVersion {
+	// A checksum that fits this release's version shows a flipped bit in the number.
+	if version := binary.BigEndian.Uint32(block[4:]); version > formatVersion && !sealedWith(block, 4, binary.BigEndian.AppendUint32(nil, formatVersion)) {
 		return fileHeader{}, fmt.Errorf("%w: version %d, and this release reads up to %d", storage.ErrNewerFormat, version, formatVersion)
 	}
 	if !sealed(block[:fileHeaderBytes]) {
@@ -74,6 +75,13 @@ func decodeFileHeader(block []byte) (fileHeader, error) {
 	}
 	field := func(at int) uint64 { return binary.BigEndian.Uint64(block[at:]) }
 	return fileHeader{field(8), field(16), field(24), field(32)}, nil
+}
+
+// sealedWith reports whether a file's header would pass its checksum with other bytes at one place.
+func sealedWith(block []byte, at int, field []byte) bool {
+	header := slices.Clone(block[:fileHeaderBytes])
+	copy(header[at:], field)
+	return sealed(header)
 }
 
 func frameBytes(logs []*raft.Log) int {

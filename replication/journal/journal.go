@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -54,6 +55,11 @@ type Journal struct {
 	buffer  []byte
 	spares  []string
 	failure error
+	// witness has the last file's sequence and end, and the last index.
+	witness         storage.Witness
+	witnessUnsynced atomic.Bool
+	// damagedBefore is the first index after the files in which damage was found while the journal was open.
+	damagedBefore atomic.Uint64
 
 	mu         sync.RWMutex
 	files      []*file // changed only under both locks
@@ -94,6 +100,13 @@ func (j *Journal) Bounds() (first, last uint64) {
 		return 0, 0
 	}
 	return j.firstIndex, j.nextIndex() - 1
+}
+
+// Follows reports whether the journal has no entries, and was left to go on after index.
+func (j *Journal) Follows(index uint64) bool {
+	j.mu.RLock()
+	defer j.mu.RUnlock()
+	return len(j.entries) == 0 && j.firstIndex == index+1
 }
 
 func (j *Journal) nextIndex() uint64 { return j.firstIndex + uint64(len(j.entries)) }
@@ -139,6 +152,9 @@ func (j *Journal) Data(of *raft.Log) ([]byte, error) {
 	if again, _ := j.lookUp(of.Index); again.frame != found.frame {
 		return nil, raft.ErrLogNotFound // Its file was recycled under the read.
 	}
+	if errors.Is(err, storage.ErrCorrupt) {
+		j.condemn(found.frame.file)
+	}
 	return nil, err
 }
 
@@ -150,7 +166,7 @@ func (j *Journal) read(f *frame) ([]raft.Log, error) {
 		return last.logs, nil
 	}
 	encoded := storage.AlignedBuffer(f.sizeBytes)
-	if n, err := f.file.ReadAt(encoded, f.position); n < len(encoded) {
+	if n, err := f.file.ReadAt(encoded, f.position); n < len(encoded) && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("read %s: %w", f.file.path, err)
 	}
 	logs, ok := decodeFrame(encoded, f.file.salt)
@@ -192,6 +208,9 @@ func (j *Journal) appendFrame(logs []*raft.Log) error {
 	}
 	if err := active.Sync(); err != nil {
 		return fmt.Errorf("sync %s: %w", active.path, err)
+	}
+	if err := j.testify(active.sequence, active.end+int64(size), logs[len(logs)-1].Index); err != nil {
+		return err
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -236,10 +255,7 @@ func (j *Journal) writeFrame(to *file, size int, logs []*raft.Log) error {
 
 // addFrame records a frame at the end of in, and drops the entries that it replaces.
 func (j *Journal) addFrame(in *file, sizeBytes int, firstIndex uint64) *frame {
-	j.dropFrom(firstIndex)
-	if len(j.entries) == 0 {
-		j.firstIndex, j.cachedFrom = firstIndex, firstIndex
-	}
+	j.startAt(firstIndex)
 	j.writtenEnd += int64(sizeBytes)
 	added := &frame{file: in, position: in.end, sizeBytes: sizeBytes, writtenEnd: j.writtenEnd}
 	in.end += int64(sizeBytes)
@@ -312,6 +328,9 @@ func (j *Journal) Close() error {
 	defer j.writing.Unlock()
 	j.failure = errors.New("the journal is closed")
 	var err error
+	if j.witness.File != nil {
+		err = j.witness.Close()
+	}
 	for _, f := range j.files {
 		err = errors.Join(err, f.Close())
 	}

@@ -125,13 +125,13 @@ func wantRefusal(t *testing.T, disk *crashfs.FS, want error) {
 	}
 }
 
-func TestAGroupOfEntriesTakesOneWriteAndOneSync(t *testing.T) {
+func TestAGroupOfEntriesTakesOneSync(t *testing.T) {
 	disk := newDisk(t)
 	j := open(t, disk, 0)
 	appendEach(t, j, 1, 1, 1)
 	before := disk.Ops()
 	check(t, j.Append([]*raft.Log{command(2, 1, 2000), command(3, 1, 0), command(4, 1, 2500)}))
-	if disk.Ops() != before+2 || j.BytesAfter(1) != 2*block || j.BytesAfter(0) != 3*block || j.BytesAfter(4) != 0 {
+	if disk.Ops() != before+3 || j.BytesAfter(1) != 2*block || j.BytesAfter(0) != 3*block || j.BytesAfter(4) != 0 {
 		t.Fatalf("took %d operations and %d bytes", disk.Ops()-before, j.BytesAfter(1))
 	}
 	if j.Append([]*raft.Log{command(6, 1, 1)}) == nil {
@@ -143,7 +143,10 @@ func TestTornLastWriteIsCutOffWithAWarning(t *testing.T) {
 	disk := newDisk(t)
 	j := open(t, disk, 0)
 	appendEach(t, j, 1, 1, 1)
+	unwitnessed, err := crashfs.ReadFile(disk, j.witnessPath())
+	check(t, err)
 	check(t, j.Append([]*raft.Log{command(2, 1, 3000), command(3, 1, 3000)}))
+	check(t, crashfs.WriteFile(disk, j.witnessPath(), unwitnessed))
 	for name, tear := range map[string]func([]byte) []byte{
 		"a sector is missing": flip(3*block + 5),
 		"the file ends early": func(data []byte) []byte { return data[:3*block+512] },
@@ -165,22 +168,25 @@ func TestTornLastWriteIsCutOffWithAWarning(t *testing.T) {
 	}
 }
 
-func TestDamageBeforeTheLastWriteIsRefused(t *testing.T) {
+func TestDamageToAnySyncedWriteIsRefused(t *testing.T) {
 	disk := newDisk(t)
 	appendEach(t, open(t, disk, 0), 1, 11, 1)
-	for sequence, blocks := range map[int]int{1: 5, 2: 5, 3: 3} {
+	for sequence, blocks := range map[int]int{1: 5, 2: 5, 3: 4} {
 		for position := range blocks * block {
 			within := position % block
-			if isVersion := position/4 == 1; within < fileHeaderBytes && !isVersion || position > block && within%250 == 0 && within <= 1000 {
+			if within < fileHeaderBytes || position > block && within%250 == 0 && within <= 1000 {
 				wantRefusal(t, edited(t, disk, sequence, flip(position)), storage.ErrCorrupt)
 			}
 		}
 	}
 	wantRefusal(t, edited(t, disk, 2, func(data []byte) []byte { return data[:3*block] }), storage.ErrCorrupt)
 	wantRefusal(t, edited(t, disk, 3, func([]byte) []byte { return nil }), storage.ErrCorrupt)
-	missing := disk.Clone()
-	check(t, missing.Remove(livePath(2)))
-	wantRefusal(t, missing, storage.ErrCorrupt)
+	wantRefusal(t, edited(t, disk, 3, func(data []byte) []byte { return data[:3*block] }), storage.ErrCorrupt)
+	for _, sequence := range []int{2, 3} {
+		missing := disk.Clone()
+		check(t, missing.Remove(livePath(sequence)))
+		wantRefusal(t, missing, storage.ErrCorrupt)
+	}
 }
 
 // The indexes leave no gap when a write that replaced entries is lost, so they alone cannot show it.
@@ -198,6 +204,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	appendEach(t, open(t, disk, 0), 1, 5, 1)
 	wantRefusal(t, edited(t, disk, 2, func(data []byte) []byte {
 		data[7] = formatVersion + 1
+		seal(data[:fileHeaderBytes-4])
 		return data
 	}), storage.ErrNewerFormat)
 }
@@ -227,7 +234,7 @@ func TestTrimKeepsTheCheckpointsEntryAndBoundsSpares(t *testing.T) {
 	if _, err := j.Data(&trimmed); !errors.Is(err, raft.ErrLogNotFound) || !errors.Is(j.GetLog(12, &trimmed), raft.ErrLogNotFound) {
 		t.Fatalf("a trimmed entry gave %v", err)
 	}
-	if names, _ := disk.List(testDir); len(names) != 2+optionsOn(disk).SpareFiles {
+	if names, _ := disk.List(testDir); len(names) != 3+optionsOn(disk).SpareFiles {
 		t.Fatalf("the folder holds %q", names)
 	}
 	wantEntries(t, open(t, disk.Clone(), 17), "17@1 18@1")

@@ -7,13 +7,16 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/sillage-io/sillage/storage"
 )
 
 const scanChunkBytes = 1 << 20
 
 // Open reads the journal in a folder that exists. Files that hold only entries before
-// checkpointIndex are given up unread. A torn last write is cut off; any other damage is an error.
+// checkpointIndex are given up unread. A last write that is not whole is cut off, unless the witness saw it synced.
+// Any other damage is an error, after which Salvage reads what is left.
 func Open(options Options, checkpointIndex uint64) (*Journal, error) {
 	j := &Journal{options: options}
 	j.SetFileBytes(options.FileBytes)
@@ -25,7 +28,7 @@ func Open(options Options, checkpointIndex uint64) (*Journal, error) {
 
 // Inspect is Open for reading only: it changes no file. torn names the file, if any, whose last write is not whole.
 func Inspect(options Options, checkpointIndex uint64) (_ *Journal, torn string, _ error) {
-	j := &Journal{options: options}
+	j := &Journal{options: options, failure: errors.New("an inspected journal is only read")}
 	if _, err := j.load(checkpointIndex); err != nil {
 		return nil, "", errors.Join(err, j.Close())
 	}
@@ -64,7 +67,7 @@ func (j *Journal) load(checkpointIndex uint64) (needed int, _ error) {
 			return 0, fmt.Errorf("journal file %s: %w", f.path, err)
 		}
 	}
-	return needed, nil
+	return needed, j.checkWitness()
 }
 
 func (j *Journal) recover(checkpointIndex uint64) error {
@@ -72,11 +75,20 @@ func (j *Journal) recover(checkpointIndex uint64) error {
 	if err != nil {
 		return err
 	}
+	if j.tornFile != "" {
+		j.options.Logger.Warn("cutting off the journal's torn last write", "file", j.tornFile, "position", j.files[len(j.files)-1].end)
+	}
+	if j.witness, err = storage.OpenWitness(j.options.FS, j.witnessPath()); err != nil {
+		return err
+	}
 	if len(j.files) == 0 {
 		return j.options.FS.SyncDir(j.options.Dir) // A spare must not get its live name back once it is reused.
 	}
 	// A killed process may have written what it never synced. From here on it counts as durable.
 	if err := errors.Join(j.files[len(j.files)-1].Sync(), j.options.FS.SyncDir(j.options.Dir)); err != nil {
+		return err
+	}
+	if err := j.testifyToEnd(); err != nil {
 		return err
 	}
 	for ; needed > 0; needed-- {
@@ -123,7 +135,7 @@ func (j *Journal) scan(f *file) error {
 		return err
 	}
 	// The header alone drops what its first frame was to replace: Trim relies on it.
-	j.dropFrom(f.firstIndex)
+	j.startAt(f.firstIndex)
 	size, err := f.Size()
 	if err != nil {
 		return err
@@ -151,9 +163,14 @@ func (j *Journal) scan(f *file) error {
 	}
 	if torn && f == j.files[len(j.files)-1] {
 		j.tornFile = f.path
-		j.options.Logger.Warn("cutting off the journal's torn last write", "file", f.path, "position", f.end)
 	}
 	return nil
+}
+
+func (j *Journal) startAt(index uint64) {
+	if j.dropFrom(index); len(j.entries) == 0 {
+		j.firstIndex, j.cachedFrom = index, index
+	}
 }
 
 // scanFrame adds the frame at the file's end, if it is whole.
@@ -205,4 +222,18 @@ func (s *scanner) at(position int64, length int) ([]byte, error) {
 		}
 	}
 	return s.chunk[position-s.position:][:length], nil
+}
+
+// frameAt returns no entries unless a whole frame starts at position.
+func (s *scanner) frameAt(position int64, salt uint64) (logs []raft.Log, sizeBytes int, _ error) {
+	block, err := s.at(position, storage.BlockSize)
+	sizeBytes, isFrame := frameSize(block, salt)
+	if !isFrame {
+		return nil, 0, err
+	}
+	encoded, err := s.at(position, sizeBytes)
+	if logs, whole := decodeFrame(encoded, salt); whole {
+		return logs, sizeBytes, nil
+	}
+	return nil, 0, err
 }

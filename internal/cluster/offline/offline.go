@@ -50,9 +50,6 @@ func openWith(open func(path string) (*storage.Folder, error), path string) (*Fo
 }
 
 func (f *Folder) load() (err error) {
-	if err = f.folder.CheckDatabase(); err != nil {
-		return err
-	}
 	if f.Shards, err = replication.StoredShards(f.folder); err != nil {
 		return err
 	}

@@ -46,6 +46,9 @@ func (f *Folder) Verify(ctx context.Context, partitions []Partition) (Report, er
 	}
 	err := checks.Wait()
 	var all Report
+	if behind := f.folder.Behind; behind != nil {
+		all.Findings = []Finding{{Damage: log.Damage{Path: f.folder.DatabasePath(), Problem: behind.Error()}}}
+	}
 	for _, part := range parts {
 		all = Report{
 			all.Segments + part.Segments, all.Records + part.Records, all.Bytes + part.Bytes, all.Unapplied + part.Unapplied,
