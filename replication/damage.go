@@ -53,9 +53,9 @@ type Salvage struct {
 	Shard *StoredShard
 	// Damage is why a start refuses the journal.
 	Damage error
-	// Lost says that the replica may have acknowledged entries after Kept. Last is the last that there is a trace of.
-	Lost       bool
-	Kept, Last uint64
+	// Lost says that the replica may have acknowledged entries after Kept.
+	Lost bool
+	Kept uint64
 	// Members is the last configuration in what is kept, if there is any.
 	Members []Member
 
@@ -79,7 +79,7 @@ func (s *StoredShard) Salvage() (*Salvage, error) {
 	if left.GetLog(at.Index, &entry) == nil && entry.Term != at.Term || left.GetLog(at.Index+1, &entry) == nil && entry.Term < at.Term {
 		left.DropFrom(0) // They are from before a checkpoint that was copied.
 	}
-	found := &Salvage{Shard: s, Damage: damage, Lost: left.Lost, Kept: at.Index, Last: left.LastIndex, Members: at.Members, left: left}
+	found := &Salvage{Shard: s, Damage: damage, Lost: left.Lost, Kept: at.Index, Members: at.Members, left: left}
 	for ; left.GetLog(found.Kept+1, &entry) == nil; found.Kept++ {
 		if entry.Type == raft.LogConfiguration {
 			found.Members = membersOf(raft.DecodeConfiguration(entry.Data))
@@ -100,6 +100,3 @@ func (s *Salvage) Apply(aside string) error {
 
 // Close closes the old journal's files.
 func (s *Salvage) Close() error { return s.left.Close() }
-
-// Members returns the configuration at the checkpoint.
-func (s *StoredShard) Members() []Member { return s.shard.checkpoint.Load().Members }

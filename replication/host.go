@@ -127,11 +127,14 @@ func (h *Host) Shards() []*Shard {
 	return slices.SortedFunc(maps.Values(h.shards), func(a, b *Shard) int { return cmp.Compare(a.id, b.id) })
 }
 
-func (h *Host) dir(id ShardID) string {
-	return filepath.Join(h.config.Folder.Path, storage.ShardsFolder, strconv.FormatUint(uint64(id), 10))
+// StateDir is where in a data folder a shard's Machine keeps its files.
+func StateDir(dataDir string, id ShardID) string {
+	return filepath.Join(dataDir, storage.ShardsFolder, strconv.FormatUint(uint64(id), 10), "state")
 }
 
-func (h *Host) stateDir(id ShardID) string { return filepath.Join(h.dir(id), "state") }
+func (h *Host) dir(id ShardID) string { return filepath.Dir(h.stateDir(id)) }
+
+func (h *Host) stateDir(id ShardID) string { return StateDir(h.config.Folder.Path, id) }
 
 func (h *Host) table(id ShardID) storage.Table {
 	return h.config.Folder.Table(shardsTable).Sub(strconv.FormatUint(uint64(id), 10))

@@ -39,7 +39,9 @@ func (v *votes) GetUint64(key []byte) (uint64, error) {
 		return v.stored.VoteTerm, nil
 	}
 	// A founder's first entry and a copied checkpoint each bring a term that no call has stored.
-	return max(v.stored.Term, v.shard.checkpoint.Load().Term, 1), nil
+	// So do the entries of a sole voter whose database was repaired.
+	_, lastTerm := v.shard.lastEntry()
+	return max(v.stored.Term, v.shard.checkpoint.Load().Term, lastTerm, 1), nil
 }
 
 func (v *votes) Get([]byte) ([]byte, error) {

@@ -87,13 +87,16 @@ func WhileStopped(fsys FS, path string, change func(Stopped) error) error {
 // RewriteFormat replaces a damaged format file. Every stored record has a version of its own, so a folder
 // of a later release is still refused.
 func (s Stopped) RewriteFormat() error {
-	return WriteSmallFile(s.FS, s.Path, formatFileName, encodeFormat(newFolderID()))
+	return WriteSmallFile(s.FS, s.Path, FormatFileName, encodeFormat(newFolderID()))
 }
 
-// ForgetLostCommits lets a folder that fails with ErrDatabaseBehind open. It links the database's files into aside first.
+// ForgetLostCommits lets a folder that fails with ErrDatabaseBehind open. It links every file into aside first:
+// an older checkpoint does not know the segments that compaction has made since, and would remove them.
 func (s Stopped) ForgetLostCommits(aside string) error {
-	if err := LinkTree(s.FS, filepath.Join(s.Path, pebbleFolder), filepath.Join(aside, pebbleFolder)); err != nil {
-		return err
+	for _, name := range []string{PebbleFolder, ShardsFolder} {
+		if err := LinkTree(s.FS, filepath.Join(s.Path, name), filepath.Join(aside, name)); err != nil {
+			return err
+		}
 	}
 	return Move(s.FS, filepath.Join(s.Path, commitsFileName), filepath.Join(aside, commitsFileName))
 }
@@ -101,7 +104,7 @@ func (s Stopped) ForgetLostCommits(aside string) error {
 // SetAside moves the database and every shard to aside, which leaves an empty folder.
 // Until the last step the folder still fails to open, so one that a crash interrupts is done again.
 func (s Stopped) SetAside(aside string) error {
-	for _, name := range []string{ShardsFolder, pebbleFolder, commitsFileName} {
+	for _, name := range []string{ShardsFolder, PebbleFolder, commitsFileName} {
 		if err := Move(s.FS, filepath.Join(s.Path, name), filepath.Join(aside, name)); err != nil {
 			return err
 		}

@@ -18,7 +18,8 @@ import (
 const (
 	// ShardsFolder is the part of the data folder that holds journals and partitions.
 	ShardsFolder = "shards"
-	pebbleFolder = "pebble"
+	// PebbleFolder holds the database.
+	PebbleFolder = "pebble"
 	lockFileName = "sillage.lock"
 )
 
@@ -121,7 +122,7 @@ func (f *Folder) create() error {
 		}
 	}
 	f.ID = newFolderID()
-	return WriteSmallFile(f.FS, f.Path, formatFileName, encodeFormat(f.ID))
+	return WriteSmallFile(f.FS, f.Path, FormatFileName, encodeFormat(f.ID))
 }
 
 // inspect decides, by reading only, whether dir can be used. The id is empty for a new folder.
@@ -136,17 +137,17 @@ func inspect(fsys FS, dir string) (id string, err error) {
 		return "", fmt.Errorf("%w (found %q), which this broker cannot read; choose an empty folder", ErrKafkaData, name)
 	}
 	hasShards := slices.Contains(names, ShardsFolder)
-	if !slices.Contains(names, formatFileName) {
-		if hasShards || slices.Contains(names, pebbleFolder) {
+	if !slices.Contains(names, FormatFileName) {
+		if hasShards || slices.Contains(names, PebbleFolder) {
 			return "", fmt.Errorf("%w is missing beside a broker's data", ErrFormatFile)
 		}
 		return "", nil
 	}
-	if id, err = readFormat(fsys, dir); err != nil || !hasShards || slices.Contains(names, pebbleFolder+draftSuffix) {
+	if id, err = readFormat(fsys, dir); err != nil || !hasShards || slices.Contains(names, PebbleFolder+draftSuffix) {
 		return id, err
 	}
 	// Starting afresh here would forget votes, and cut every partition back to nothing.
-	found, err := pebble.Peek(filepath.Join(dir, pebbleFolder), pebbleFS{FS: fsys, halt: newHalt()})
+	found, err := pebble.Peek(filepath.Join(dir, PebbleFolder), pebbleFS{FS: fsys, halt: newHalt()})
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !found.Exists {
 		return "", fmt.Errorf("%w holds no database, though %s/ exists", ErrDatabase, ShardsFolder)
 	}

@@ -17,14 +17,15 @@ import (
 //
 // Every later format keeps the first line's shape, so that any release can tell a newer folder.
 const (
-	formatFileName = "sillage.format"
+	// FormatFileName is in every data folder.
+	FormatFileName = "sillage.format"
 	formatVersion  = 1
 	formatPrefix   = "sillage-format "
 	maxFormatBytes = 4096
 )
 
 // ErrFormatFile marks a format file that is damaged or missing.
-var ErrFormatFile = fmt.Errorf("%w: %s", ErrCorrupt, formatFileName)
+var ErrFormatFile = fmt.Errorf("%w: %s", ErrCorrupt, FormatFileName)
 
 func encodeFormat(id string) []byte {
 	body := fmt.Appendf(nil, "%s%d\nid %s\n", formatPrefix, formatVersion, id)
@@ -49,7 +50,7 @@ func decodeFormat(contents []byte) (id string, err error) {
 }
 
 func readFormat(fsys FS, dir string) (id string, err error) {
-	contents, err := ReadSmallFile(fsys, filepath.Join(dir, formatFileName), maxFormatBytes)
+	contents, err := ReadSmallFile(fsys, filepath.Join(dir, FormatFileName), maxFormatBytes)
 	if err != nil {
 		return "", err
 	}

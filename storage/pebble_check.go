@@ -13,7 +13,7 @@ import (
 
 var (
 	// ErrDatabase marks damage in Pebble's files.
-	ErrDatabase = fmt.Errorf("%w: %s/", ErrCorrupt, pebbleFolder)
+	ErrDatabase = fmt.Errorf("%w: %s/", ErrCorrupt, PebbleFolder)
 	// ErrDatabaseBehind marks a database that is sound, but as it was some commits ago.
 	ErrDatabaseBehind = fmt.Errorf("%w has lost its last commits", ErrDatabase)
 )

@@ -34,7 +34,7 @@ func (h *halt) trip(cause error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.err == nil {
-		h.err = fmt.Errorf("the database in %s/ has stopped: %w", pebbleFolder, cause)
+		h.err = fmt.Errorf("the database in %s/ has stopped: %w", PebbleFolder, cause)
 		close(h.halted)
 	}
 }

@@ -101,8 +101,8 @@ func sumFile(fsys FS, path string, maxBytes int64, pace func(bytes int) error) (
 // format file anew. After ErrDatabase, Close writes the database anew, if DatabaseReadable holds.
 func (f *Folder) Scrub(pace func(bytes int) error) error {
 	if id, err := readFormat(f.FS, f.Path); id != f.ID {
-		f.logger.Warn("writing the format file anew", "file", filepath.Join(f.Path, formatFileName), "error", err)
-		if err := WriteSmallFile(f.FS, f.Path, formatFileName, encodeFormat(f.ID)); err != nil {
+		f.logger.Warn("writing the format file anew", "file", filepath.Join(f.Path, FormatFileName), "error", err)
+		if err := WriteSmallFile(f.FS, f.Path, FormatFileName, encodeFormat(f.ID)); err != nil {
 			return err
 		}
 	}

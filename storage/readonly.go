@@ -36,7 +36,10 @@ func (f *Folder) openReadOnly() (err error) {
 }
 
 // DatabasePath is the folder of Pebble's files.
-func (f *Folder) DatabasePath() string { return filepath.Join(f.Path, pebbleFolder) }
+func (f *Folder) DatabasePath() string { return filepath.Join(f.Path, PebbleFolder) }
+
+// ReadOnlyOS returns the machine's file system, for reading only.
+func ReadOnlyOS() FS { return readOnlyFS{} }
 
 // readOnlyFS is the machine's file system, less all that changes it.
 type readOnlyFS struct{ osFS }

@@ -22,6 +22,7 @@ func newLogCommand() *cobra.Command {
 type folderFlags struct {
 	dataDir, topic, format string
 	partition              *number
+	withoutDatabase        bool
 }
 
 func addFolderFlags(cmd *cobra.Command) *folderFlags {
@@ -36,12 +37,19 @@ func (f *folderFlags) selects(topic string, index int32) bool {
 	return f.topic == "" || f.topic == topic && f.partition.or(int64(index)) == int64(index)
 }
 
+func (f *folderFlags) open(ctx context.Context) (*offline.Folder, error) {
+	if f.withoutDatabase {
+		return offline.OpenLoose(ctx, f.dataDir)
+	}
+	return offline.Open(f.dataDir)
+}
+
 // run opens the folder, and calls command with the partitions that the flags select.
 func (f *folderFlags) run(cmd *cobra.Command, command func(*offline.Folder, []offline.Partition, *printer) error) (err error) {
 	if f.partition.set && f.topic == "" {
 		return usageErrorf("--partition needs --topic")
 	}
-	folder, err := offline.Open(f.dataDir)
+	folder, err := f.open(cmd.Context())
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,7 @@ Records include those of aborted and open transactions.`,
 	d.folderFlags = addFolderFlags(cmd)
 	cmd.Flags().Var(&d.from, "from", "leave out what is before this offset (default: the partition's start)")
 	cmd.Flags().Var(&d.until, "until", "leave out this offset and what is after it")
+	cmd.Flags().BoolVar(&d.withoutDatabase, "without-database", false, "go by the segment files alone, when the database is lost or they were set aside; topics are named by id")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		kind := append(args, "partitions")[0]
 		show, known := dumpKinds[kind]

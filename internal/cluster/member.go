@@ -143,6 +143,9 @@ func (m *Member) start(ctx context.Context) error {
 	if err := m.startMetadata(); err != nil {
 		return err
 	}
+	if err := m.resumeAfterLoss(); err != nil {
+		return err
+	}
 	// A write that waits for space must not outlast an abandoned start.
 	watching, stopWatching := context.WithCancel(m.ctx)
 	keepWatching := context.AfterFunc(ctx, stopWatching)
@@ -169,6 +172,7 @@ func (m *Member) start(ctx context.Context) error {
 	m.running.Go(m.healer.run)
 	if m.network != nil {
 		m.running.Go(m.watchMembership)
+		m.running.Go(m.clearAside)
 	}
 	return nil
 }

@@ -118,7 +118,11 @@ func (m *Member) runShard(placed *metadata.Shard) (*replication.Shard, error) {
 	if shard := m.host.Shard(placed.ID); shard != nil {
 		return shard, nil
 	}
-	shard, err := m.host.Start(placed.ID, placed.Founders, func(dir string, table storage.Table) replication.Machine {
+	founders := placed.Founders
+	if m.recovering {
+		founders = nil // The survivor is about to become the only voter, even if a repair has emptied its journal.
+	}
+	shard, err := m.host.Start(placed.ID, founders, func(dir string, table storage.Table) replication.Machine {
 		set := partition.NewSet(m.files, dir, table)
 		set.AcceptLoss = m.recovering
 		return set

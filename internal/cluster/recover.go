@@ -52,6 +52,9 @@ func (m *Member) recover(ctx context.Context) (Recovery, error) {
 	if err := m.startMetadata(); err != nil {
 		return Recovery{}, err
 	}
+	if err := m.resumeFormerSelf(); err != nil {
+		return Recovery{}, err
+	}
 	// A broker is registered before it becomes a member, unless it is a founder that never finished starting.
 	_, registered := m.identity.get().Addresses[m.ID()]
 	members := m.metadataShard().Members()
@@ -98,7 +101,7 @@ func (m *Member) recover(ctx context.Context) (Recovery, error) {
 	if err := m.await(ctx, func() bool { return m.standing().Revision >= revision }); err != nil {
 		return Recovery{}, err
 	}
-	return m.describeRecovery(emptied), nil
+	return m.describeRecovery(emptied), m.identity.edit(func(id *identity) { id.Lost = nil })
 }
 
 func (m *Member) describeRecovery(emptied []metadata.Assignment) Recovery {

@@ -148,6 +148,9 @@ func (t *tender) outliveLostVoters() {
 	if len(others) != 1 || (len(voters) == 1 && others[0].Node != m.ID()) || !m.host.Down(others[0]) {
 		return
 	}
+	if len(voters) == 1 && m.identity.get().hasLost(t.shard.ID()) {
+		return // Only an operator may give up acknowledged records.
+	}
 	gone := func(image *metadata.Image) bool {
 		broker := image.Broker(others[0].Node)
 		own, placed := image.Broker(m.ID()), image.Shard(t.shard.ID())

@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/storage"
 )
 
 // The defaults of a broker with no configuration.
@@ -74,6 +75,8 @@ type Config struct {
 	readyLine, notifySocket string // for announceReady
 
 	localBrokers int // 0 unless this is a whole cluster
+
+	disk storage.FS // set by the first start
 }
 
 // A warning is about something given that the broker does not follow. It never

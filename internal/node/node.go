@@ -72,12 +72,8 @@ func Run(ctx context.Context, config *Config, logger *slog.Logger) error {
 	return nil
 }
 
-func runBroker(ctx context.Context, config *Config, logger *slog.Logger) error {
-	n, err := Start(ctx, config, logger)
-	if err != nil {
-		return err
-	}
-	config.announceReady(logger)
+// await returns when ctx ends or the node stops, and reports whether it could be closed.
+func (n *Node) await(ctx context.Context) (bool, error) {
 	select {
 	case <-ctx.Done():
 	case <-n.stopping:
@@ -86,14 +82,14 @@ func runBroker(ctx context.Context, config *Config, logger *slog.Logger) error {
 	go func() { closed <- n.Close() }()
 	select {
 	case err := <-closed:
-		return err
+		return true, err
 	case <-n.member.Failed():
 	}
 	select {
 	case err := <-closed:
-		return err
+		return true, err
 	case <-time.After(failedStopTimeout):
-		return fmt.Errorf("stopped: %w", n.member.Err())
+		return false, fmt.Errorf("stopped: %w", n.member.Err())
 	}
 }
 
@@ -107,8 +103,7 @@ func Start(ctx context.Context, config *Config, logger *slog.Logger) (*Node, err
 	return startOn(ctx, bound, config, logger)
 }
 
-// startOn takes over the ports, and closes them if it fails.
-func startOn(ctx context.Context, bound *ports, config *Config, logger *slog.Logger) (*Node, error) {
+func startOnce(ctx context.Context, bound *ports, config *Config, logger *slog.Logger) (*Node, error) {
 	n := &Node{logger: logger, metrics: metrics.New(), ports: bound, stopping: make(chan struct{})}
 	n.stop = sync.OnceValue(n.stopParts)
 	if err := n.startParts(ctx, config); err != nil {
@@ -133,11 +128,12 @@ func (n *Node) startParts(ctx context.Context, config *Config) error {
 	if n.ports.http != nil {
 		go func() { _ = n.http.Serve(guards.withTLS(n.ports.http)) }() // it returns when closed
 	}
-	fsys, err := machine(n.logger)
-	if err != nil {
-		return err
+	if config.disk == nil {
+		if config.disk, err = machine(n.logger); err != nil {
+			return err
+		}
 	}
-	if n.folder, err = storage.OpenFolder(fsys, dataDir, n.logger); err != nil {
+	if n.folder, err = storage.OpenFolder(config.disk, dataDir, n.logger); err != nil {
 		return err
 	}
 	if n.member, err = cluster.Open(ctx, n.memberConfig(config, guards)); err != nil {

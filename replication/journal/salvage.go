@@ -15,12 +15,12 @@ import (
 // Salvaged is what is left of a journal that Open refuses. Its entries after the checkpoint are a log that the replica once had.
 type Salvaged struct {
 	*Journal
-	// Lost says that the replica may have acknowledged later entries. LastIndex is the last that there is a trace of.
-	Lost      bool
-	LastIndex uint64
+	// Lost says that the replica may have acknowledged later entries.
+	Lost bool
 
-	from   uint64 // the first entry after the checkpoint
-	broken bool   // whether damage lies between the entries and the place that is being read
+	lastSeen uint64 // the last entry that there is a trace of
+	from     uint64 // the first entry after the checkpoint
+	broken   bool   // whether damage lies between the entries and the place that is being read
 }
 
 // Salvage reads past damage, and changes no file. Damage to entries that the checkpoint covers loses nothing.
@@ -47,8 +47,8 @@ func (s *Salvaged) read() error {
 		}
 	}
 	said, sound, err := storage.ReadWitness(s.options.FS, s.witnessPath())
-	s.LastIndex = max(s.LastIndex, said[2])
-	s.Lost = !sound || (s.broken || s.checkReaches(said) != nil) && s.LastIndex >= s.from
+	s.lastSeen = max(s.lastSeen, said[2])
+	s.Lost = !sound || (s.broken || s.checkReaches(said) != nil) && s.lastSeen >= s.from
 	return err
 }
 
@@ -111,7 +111,7 @@ func mendHeader(start []byte) (fileHeader, bool) {
 
 func (s *Salvaged) addWrite(in *file, position int64, sizeBytes int, logs []raft.Log) {
 	s.broken = s.broken || position != in.end
-	in.end, s.LastIndex = position, max(s.LastIndex, logs[len(logs)-1].Index)
+	in.end, s.lastSeen = position, max(s.lastSeen, logs[len(logs)-1].Index)
 	if s.arriveAt(logs[0].Index); s.broken {
 		in.end += int64(sizeBytes)
 		return
@@ -124,7 +124,7 @@ func (s *Salvaged) addWrite(in *file, position int64, sizeBytes int, logs []raft
 
 // arriveAt notes that what comes next starts at index, and replaces any entries from there on.
 func (s *Salvaged) arriveAt(index uint64) {
-	s.LastIndex = max(s.LastIndex, index-1)
+	s.lastSeen = max(s.lastSeen, index-1)
 	switch continues := !s.broken && len(s.entries) > 0 && index <= s.nextIndex(); {
 	case continues:
 		s.startAt(index)

@@ -25,6 +25,7 @@ type Folder struct {
 
 	folder *storage.Folder
 	names  map[[16]byte]string
+	image  *metadata.Image
 }
 
 // Partition is one replica.
@@ -53,6 +54,7 @@ func (f *Folder) load() (err error) {
 	if f.Shards, err = replication.StoredShards(f.folder); err != nil {
 		return err
 	}
+	f.image = metadata.NewMachine(storage.Table{}, nil).Image()
 	for _, shard := range f.Shards { // The metadata's comes first.
 		if shard.ID == MetadataShard {
 			if err := f.learnNames(shard); err != nil {
@@ -94,6 +96,7 @@ func (f *Folder) learnNames(shard *replication.StoredShard) error {
 		return err
 	})
 	learn()
+	f.image = machine.Image()
 	return nil
 }
 

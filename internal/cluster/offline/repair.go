@@ -50,12 +50,12 @@ type repair struct {
 // Repair mends the data folder of a stopped broker. With an error, it still returns what it has done.
 // If it is interrupted, it can be run again.
 func Repair(ctx context.Context, path string, options RepairOptions) ([]Mend, error) {
-	if err := storage.CheckStopped(storage.OS(), path); err != nil {
-		return nil, err
-	}
 	r := &repair{RepairOptions: options, path: path}
+	if opens, err := r.mendFolder(); !opens {
+		return r.mends, err
+	}
 	// Each step opens the folder for itself, as it may need what the one before has mended.
-	for _, step := range []func(context.Context) error{r.mendPartitions} {
+	for _, step := range []func(context.Context) error{r.mendJournals, r.mendPartitions} {
 		if err := step(ctx); err != nil {
 			return r.mends, err
 		}
