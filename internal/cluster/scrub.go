@@ -97,6 +97,9 @@ func (s *scrubber) pass() {
 	if !at.Running {
 		*at = scrubPlace{BeganMs: time.Now().UnixMilli(), EndedMs: at.EndedMs, Running: true}
 	}
+	if !s.scrubJournalsAndDatabase() {
+		return
+	}
 	shards := s.member.host.Shards()
 	slices.SortFunc(shards, func(a, b *replication.Shard) int { return cmp.Compare(a.ID(), b.ID()) })
 	for _, shard := range shards {

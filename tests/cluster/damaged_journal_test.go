@@ -77,3 +77,25 @@ func TestAStartHealsADamagedJournalOrDatabase(t *testing.T) {
 	c.expectInLog(3, "the other replicas have made up for a damaged database")
 	w.finish()
 }
+
+func TestTheScrubHealsAJournalAndADatabase(t *testing.T) {
+	c := startCluster(t, 3, options{settings: eagerScrub})
+	w := c.startWorkload()
+	c.damage(2, "shards/1/journal/*.journal", 1)
+	c.expectInLog(2, "the next checkpoint replaces that part")
+	await(t, "the damaged file to go", func() error {
+		_, err := os.Stat(filepath.Join(c.node(2).DataDir, "shards/1/journal/0000000000000001.journal"))
+		return unless(err != nil, "it is there")
+	})
+	c.damage(2, "pebble/MANIFEST-*", 1)
+	c.expectInLog(2, "wrote the database anew")
+	w.awaitProgress()
+	c.awaitReady(2)
+	c.awaitHealthy()
+	w.finish()
+	c.stop(2)
+	c.expectVerified(2)
+	if log := c.node(2).Log(); strings.Contains(log, "without a vote") {
+		t.Errorf("broker 2 had all that it needed, and asked its peers:\n%s", log)
+	}
+}

@@ -1,4 +1,4 @@
-// Package offline reads the data folder of a stopped broker. Only Repair changes it.
+// Package offline reads the data folder of a stopped broker. Only Repair and Heal change it.
 //
 // It is not offered to other programs.
 package offline

@@ -8,9 +8,6 @@ import (
 	"github.com/sillage-io/sillage/storage"
 )
 
-// AsideFolder is the part of the data folder where Repair keeps the damaged originals. A broker never reads it.
-const AsideFolder = "damaged"
-
 // RepairOptions say what Repair may do.
 type RepairOptions struct {
 	DryRun bool

@@ -118,7 +118,7 @@ func (s shardRepair) salvage(ctx context.Context, p *Partition, segment log.Stor
 // keepAside links a file into the folder of damaged originals, and returns where, or nothing if the file is missing.
 func (s shardRepair) keepAside(path string) (string, error) {
 	fsys := s.folder.FS
-	dir := filepath.Join(s.folder.Path, AsideFolder, strings.TrimPrefix(filepath.Dir(path), filepath.Join(s.folder.Path, storage.ShardsFolder)))
+	dir := filepath.Join(s.folder.Path, storage.AsideFolder, strings.TrimPrefix(filepath.Dir(path), filepath.Join(s.folder.Path, storage.ShardsFolder)))
 	aside := filepath.Join(dir, filepath.Base(path))
 	if err := fsys.MkdirAll(dir); err != nil {
 		return "", err
