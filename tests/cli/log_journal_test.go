@@ -46,18 +46,21 @@ func TestASingleBrokerWithADamagedJournalOrDatabase(t *testing.T) {
 
 	c.store("orders", 0, "c")
 	c.feed("the last write\n", "produce", "orders").exits(0)
-	c.contains(values(), "abcthelastwrite")
+	c.eventually("the record to reach its segment", func() bool {
+		data, _ := os.ReadFile(f.find("shards/1/state/*/*.log"))
+		return strings.Contains(string(data), "the last write")
+	})
 	c.check(broker.Kill())
 	journal := f.find("shards/1/journal/*.journal")
-	f.flipText(journal, "the last write")
 	if checkpointed := f.rows("end_offset", "--topic", "orders"); checkpointed != "4" { // On a slow machine, a checkpoint may have come.
+		f.flipText(journal, "the last write")
 		c.refusesToStart(broker, journal, fmt.Sprintf("orders/0 from offset %s on", checkpointed), "broker log repair")
 		before := f.fingerprint()
 		c.contains(f.log("verify").exits(1), journal, "were synced")
 		c.contains(f.log("repair", "--dry-run").exits(1), journal, "at risk: orders/0")
 		c.equal(f.fingerprint(), before)
 		c.contains(f.log("repair").exits(1), "--accept-data-loss")
-		c.contains(f.log("repair", "--accept-data-loss").exits(0), "give up offsets 3 to 3")
+		c.contains(f.log("repair", "--accept-data-loss").exits(0), "orders/0 from offset 3 on", "give up offsets 3 to 3")
 		aside := folder{f.cli, f.find("damaged/journal-1-*")}
 		aside.find("journal/*.journal")
 		c.contains(aside.rows("offset,value", "records", "--without-database"), "3,the last write")

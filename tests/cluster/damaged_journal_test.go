@@ -93,7 +93,6 @@ func TestTheScrubHealsAJournalAndADatabase(t *testing.T) {
 	c.awaitReady(2)
 	c.awaitHealthy()
 	w.finish()
-	c.stop(2)
 	c.expectVerified(2)
 	if log := c.node(2).Log(); strings.Contains(log, "without a vote") {
 		t.Errorf("broker 2 had all that it needed, and asked its peers:\n%s", log)

@@ -81,20 +81,19 @@ func (f *Folder) checkPeersCanHelp(found *replication.Salvage, losses cluster.Lo
 	switch {
 	case !found.Lost:
 	case losses.Brokers() <= 1:
-		return fmt.Errorf("%w; at risk: %s; %s", found.Damage, f.describeRisk(found.Shard.ID), repairAdvice)
+		return fmt.Errorf("%w; at risk: %s; %s", found.Damage, describeRisk(found.Shard.ID, f.placedIn(found.Shard.ID)), repairAdvice)
 	case losses.Brokers() == 2 && found.Shard.ID == MetadataShard && len(found.Members) > 0 && !slices.ContainsFunc(found.Members, otherVoter):
 		return fmt.Errorf("%w; no other broker votes on the metadata: run 'broker cluster recover' on the other one", found.Damage)
 	}
 	return nil
 }
 
-// describeRisk names what the entries after a shard's checkpoint may have been about.
-func (f *Folder) describeRisk(shard replication.ShardID) string {
+// describeRisk names what the entries that a shard has lost may have been about.
+func describeRisk(shard replication.ShardID, placed []Partition) string {
 	if shard == MetadataShard {
 		return "the last changes to topics, configs, users and ACLs"
 	}
 	var names []string
-	placed := f.placedIn(shard)
 	for _, p := range placed[:min(len(placed), maxNamedPartitions)] {
 		names = append(names, fmt.Sprintf("%s/%d from offset %d on", p.Topic, p.ID.Index, p.End))
 	}

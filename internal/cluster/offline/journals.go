@@ -129,7 +129,7 @@ func (r *repair) mendJournals(ctx context.Context) error {
 			delete(pending, id)
 			mend := Mend{Path: found.Shard.JournalDir, Problem: found.Damage.Error(), Action: "write it anew; its checkpoint covers the damage, so nothing is lost"}
 			if found.Lost {
-				mend.Action, mend.Withheld = fmt.Sprintf("give up its entries after %d; at risk: %s", found.Kept, f.describeRisk(id)), r.withheldLoss(f, id, losses)
+				mend.Action, mend.Withheld = fmt.Sprintf("give up its entries after %d; at risk: %s", found.Kept, describeRisk(id, f.placedIn(id))), r.withheldLoss(f, id, losses)
 			}
 			if mend.Withheld == "" && !r.DryRun {
 				if mend.Aside, err = f.cutJournal(found, losses); found.Lost {
@@ -143,8 +143,8 @@ func (r *repair) mendJournals(ctx context.Context) error {
 		for _, shard := range f.Shards {
 			if name := pending[shard.ID]; name != "" && (f.isOnlyReplica(shard.ID, losses) || r.NoIntactReplica) {
 				mend := Mend{
-					Path: shard.JournalDir, Problem: "it has lost entries that no other broker has", Action: "go on without them; at risk: " + f.describeRisk(shard.ID),
-					Aside: filepath.Join(r.path, storage.AsideFolder, name), Withheld: r.withheldLoss(f, shard.ID, losses),
+					Path: shard.JournalDir, Problem: "it has lost entries that no other broker has", Action: "go on without them; at risk: " + describeRisk(shard.ID, f.placedIn(shard.ID)),
+					Aside: filepath.Join(f.folder.Path, storage.AsideFolder, name), Withheld: r.withheldLoss(f, shard.ID, losses),
 				}
 				if mend.Done = mend.Withheld == "" && !r.DryRun; mend.Done {
 					accepted[shard.ID] = true
@@ -187,14 +187,21 @@ func (r *repair) acceptLosses(ctx context.Context, f *Folder, losses cluster.Los
 	return nil
 }
 
-// noteGivenUp names the offsets that the segments had reached and the logs no longer do.
+// noteGivenUp says where the logs now end, and names the later offsets that the segments had reached.
 func (r *repair) noteGivenUp(ctx context.Context, f *Folder, asides map[replication.ShardID]string, recovery cluster.Recovery) error {
 	ends := map[cluster.RecoveredPartition]int64{}
 	for _, p := range recovery.Partitions {
 		ends[cluster.RecoveredPartition{Topic: p.Topic, Index: p.Index}] = p.End
 	}
 	for _, shard := range slices.Sorted(maps.Keys(asides)) {
-		kept, err := loosePartitions(ctx, f.folder.FS, filepath.Join(r.path, storage.AsideFolder, asides[shard]), f.TopicName)
+		aside, placed := filepath.Join(f.folder.Path, storage.AsideFolder, asides[shard]), f.placedIn(shard)
+		for i, p := range placed {
+			placed[i].End = ends[cluster.RecoveredPartition{Topic: p.Topic, Index: p.ID.Index}]
+		}
+		if i := slices.IndexFunc(r.mends, func(mend Mend) bool { return mend.Aside == aside }); i >= 0 {
+			r.mends[i].Action = "give up its last entries, and with them any of: " + describeRisk(shard, placed)
+		}
+		kept, err := loosePartitions(ctx, f.folder.FS, aside, f.TopicName)
 		if err != nil {
 			return err
 		}
