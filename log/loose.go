@@ -41,7 +41,7 @@ func listSegments(fsys storage.FS, dir string) (segments []StoredSegment, _ erro
 		if err := errors.Join(err, file.Close()); err != nil {
 			return nil, err
 		}
-		if named.sizeBytes > 0 {
+		if named.largestBatch = named.sizeBytes; named.sizeBytes > 0 {
 			segments = append(segments, State{segments: []segment{named}}.Stored(fsys, dir)...)
 		}
 	}
