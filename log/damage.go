@@ -144,11 +144,11 @@ func (l *Log) Check(batches []byte, offset, next int64) error {
 	if i < 0 {
 		return ErrOutOfRange
 	}
-	// Only cleaning leaves gaps.
+	// Only cleaning leaves gaps. The first batch may still begin late, as a read skips the empty ones of a restore.
 	gapless := seg.cleaning == 0
 	for rest, first := protocol.Batch(batches), true; len(rest) > 0; rest, first = rest[rest.Size():], false {
 		if !rest.ChecksumOK() || rest.LastOffset() < offset || rest.LastOffset() >= next || !first && rest.BaseOffset() < offset ||
-			gapless && (rest.BaseOffset() > offset || rest.Size() == len(rest) && rest.LastOffset()+1 != next) {
+			gapless && (!first && rest.BaseOffset() > offset || rest.Size() == len(rest) && rest.LastOffset()+1 != next) {
 			return l.files.corrupt(l.path(seg, batchesSuffix), "the batch at offset %d fails its checksum or is out of place", offset)
 		}
 		offset = rest.LastOffset() + 1

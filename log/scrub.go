@@ -31,7 +31,7 @@ func (l *Log) Scrub(at *Bookmark, pace func(bytes int) error) error {
 		}
 		// The batches come last, so that a bookmark among them says that the other files have been read.
 		for _, file := range slices.Backward(seg.extents()) {
-			if _, listed := l.damageOf(seg); listed || file.entryBytes > 0 && at.Position > 0 {
+			if _, listed := l.damageOf(seg); listed || file.entryBytes > 0 && at.Position > 0 || !l.has(file.name) {
 				continue
 			}
 			if err := l.files.checkFile(l.dir, file, progress{at.Position, at.Digest}, func(done progress, bytes int) error {
@@ -45,6 +45,13 @@ func (l *Log) Scrub(at *Bookmark, pace func(bytes int) error) error {
 		}
 	}
 	return nil
+}
+
+// has reports whether the named file's segment is still there. Retention and cleaning overtake a slow reader.
+func (l *Log) has(name string) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.state.find(name) >= 0
 }
 
 // checkFile reads the rest of a file from the disk, and suspects it unless it is sound. It fails only with the error of step.
@@ -103,8 +110,13 @@ func (l *Log) Examine(ctx context.Context, name string, m Mending) (found []Dama
 			return nil, err
 		}
 	}
+	if len(found) > 0 { // The files may have gone meanwhile, with the segment or with the whole log.
+		if state, err = m.settledState(l); err != nil {
+			return nil, err
+		}
+	}
 	path := filepath.Join(l.dir, name)
-	if len(found) == 0 || l.State().find(name) < 0 {
+	if len(found) == 0 || state.find(name) < 0 {
 		l.files.Acquit(path)
 		return nil, nil
 	}

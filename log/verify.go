@@ -54,7 +54,7 @@ func (v *verifier) verify(ctx context.Context, s StoredSegment) error {
 		if rebuilt.add(batch, batch.BaseOffset(), batch.LeaderEpoch()) {
 			index = append(index, rebuilt.lastEntry.exported())
 		}
-		if batch.BaseOffset() > next || batch.RecordCount() == 0 && !batch.IsTransactional() {
+		if s.Cleaned && (batch.BaseOffset() > next || batch.RecordCount() == 0 && !batch.IsTransactional()) {
 			clear(v.open) // A repair may have given up a marker here.
 		}
 		next = batch.LastOffset() + 1

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -302,6 +303,48 @@ func TestScrubGoesOnFromItsBookmark(t *testing.T) {
 	}
 	if stops != 2 || len(r.files.Damaged()) != 1 {
 		t.Fatalf("after %d stops the suspects are %v", stops, r.files.Damaged())
+	}
+}
+
+func TestGapsOfARestoreAreNoDamage(t *testing.T) {
+	r := newReplica(t)
+	for _, batch := range []protocol.Batch{
+		protocol.GapBatch(0, 5), batchtest.New(300<<10, 1), inTransaction(1, "a=aborted"), protocol.GapBatch(7, 9), marker(1, 0, false, 0),
+	} {
+		check(t, r.sendGuarded(batch, NoGuard, math.MaxInt32).Err)
+	}
+	check(t, r.Get(first).Check(0, 10))
+	r.files.Suspect(r.fileNames()[0])
+	r.wantSound()
+}
+
+func TestScrubSkipsWhatRetentionHasRemoved(t *testing.T) {
+	r := newVictim(t)
+	trim := sync.OnceFunc(func() {
+		check(t, r.trim(Trim{ID: first, Offset: 7}).Err)
+		r.checkpoint()
+		check(t, r.Sweep())
+	})
+	check(t, r.Get(first).Scrub(&log.Bookmark{}, func(int) error { trim(); return nil }))
+	if suspects := r.files.Damaged(); len(suspects) > 0 || len(r.fileNames()) != 3 {
+		t.Fatalf("the scrub suspects %v, of %v", suspects, r.fileNames())
+	}
+}
+
+func TestPartitionDeletedAsItIsExaminedIsNotDamaged(t *testing.T) {
+	r := newVictim(t)
+	path := r.fileNames()[2]
+	remove := sync.OnceFunc(func() {
+		check(t, r.close(first, r.Revision()).Err)
+		r.checkpoint()
+		check(t, r.Sweep())
+	})
+	thenRemove := func(change func() error) error {
+		defer remove()
+		return change()
+	}
+	if found, err := r.Mender(r.Get(first), thenRemove, nil).Examine(t.Context(), path); len(found) > 0 || err == nil {
+		t.Fatalf("found %+v, with the error %v", found, err)
 	}
 }
 
