@@ -11,10 +11,15 @@ import (
 // fetchTargetBytes is roughly the memory that one partition of a fetchSet takes.
 const fetchTargetBytes = 256
 
+// maxPausedPartitions bounds fetchSet.paused.
+const maxPausedPartitions = 1024
+
 // A fetchSet is the partitions that a consumer reads. It queues those that may
 // have something to report, so that a fetch costs nothing for the quiet ones.
 type fetchSet struct {
 	partitions map[partitionRef]*fetchTarget
+	// paused keeps the sentTo of forgotten partitions. Java's consumer forgets each one while it has records of it in hand.
+	paused map[partitionRef]int64
 	// longNameBytes adds up the names, too long for any topic, that requests have used.
 	longNameBytes int
 	// wake holds a token once a watched partition has changed.
@@ -60,6 +65,10 @@ func (f *fetchSet) update(request *kmsg.FetchRequest) {
 			target := f.partitions[ref]
 			if target == nil {
 				target = &fetchTarget{set: f, ref: ref, knownStart: -1, knownStable: -1, knownEnd: -1, sentTo: -1}
+				if sentTo, resumes := f.paused[ref]; resumes {
+					target.sentTo = sentTo
+					delete(f.paused, ref)
+				}
 				f.partitions[ref] = target
 			}
 			target.offset, target.maxBytes = asked.FetchOffset, asked.PartitionMaxBytes
@@ -77,13 +86,26 @@ func (f *fetchSet) update(request *kmsg.FetchRequest) {
 				target.watch(nil)
 				target.forgotten = true
 				delete(f.partitions, ref)
+				f.pause(target)
 			}
 		}
 	}
 }
 
+func (f *fetchSet) pause(target *fetchTarget) {
+	if target.sentTo < 0 {
+		return
+	}
+	if f.paused == nil || len(f.paused) >= maxPausedPartitions {
+		f.paused = map[partitionRef]int64{}
+	}
+	f.paused[target.ref] = target.sentTo
+}
+
 // weight is the memory that the set holds, in partitions.
-func (f *fetchSet) weight() int { return len(f.partitions) + f.longNameBytes/fetchTargetBytes }
+func (f *fetchSet) weight() int {
+	return len(f.partitions) + len(f.paused) + f.longNameBytes/fetchTargetBytes
+}
 
 // take empties the queue. A change after it queues its partition again.
 func (f *fetchSet) take() []*fetchTarget {

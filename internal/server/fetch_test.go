@@ -172,6 +172,19 @@ func TestASessionReportsOnlyWhatChanged(t *testing.T) {
 	requireFetched(t, newFetch(topic).inSession(id, 6).call(t, c), "FETCH_SESSION_ID_NOT_FOUND")
 }
 
+func TestAPartitionThatComesBackToItsSessionKeepsItsPlace(t *testing.T) {
+	set, topic := newFetchSet(), &metadata.Topic{ID: [16]byte{1}}
+	set.update(newFetch(topic, 0).FetchRequest)
+	set.take()[0].sentTo = 7
+	forgetting := newFetch(topic).inSession(1, 1)
+	forgetting.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{TopicID: topic.ID, Partitions: []int32{0}}}
+	set.update(forgetting.FetchRequest)
+	set.update(newFetch(topic).from(0, 7).inSession(1, 2).FetchRequest)
+	if sentTo := set.take()[0].sentTo; sentTo != 7 || len(set.paused) > 0 {
+		t.Fatalf("it was sent up to %d, and %d partitions are paused", sentTo, len(set.paused))
+	}
+}
+
 func TestASessionTakesTurnsAmongItsPartitions(t *testing.T) {
 	t.Parallel()
 	ts := startServer(t, nil)
