@@ -64,7 +64,7 @@ func (b *broker) awaitCheckpoint(ctx context.Context) error {
 // layout is a number of topics of the same size, and how many of them one request creates.
 type layout struct{ topics, perTopic, perRequest int }
 
-// spread is the job of making topics, with one producer that writes a record to each partition and one consumer that reads them.
+// spread is the job of making topics, writing a record to each partition, and reading them all with one consumer.
 func spread(name string, size int, layoutOf func(partitions int) layout) job {
 	return job{
 		name, size,
@@ -92,8 +92,19 @@ func (l layout) fill(ctx context.Context, b *broker) error {
 			return fmt.Errorf("create topics: %w", err)
 		}
 	}
+	// A client asks about all its topics again as it meets new ones, so one for them all would make the job itself quadratic.
+	const topicsPerProducer = 1000
+	for names := range slices.Chunk(l.names(), topicsPerProducer) {
+		if err := l.write(ctx, b, names); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l layout) write(ctx context.Context, b *broker, topics []string) error {
 	var records []*kgo.Record
-	for _, topic := range l.names() {
+	for _, topic := range topics {
 		for partition := range int32(l.perTopic) {
 			records = append(records, &kgo.Record{Topic: topic, Partition: partition, Value: valueOf(topic, partition)})
 		}
