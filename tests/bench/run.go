@@ -95,7 +95,8 @@ func (t *trial) warmUp(ctx context.Context) {
 	}
 	t.warming = true
 	t.attempt(ctx, "warm-up")
-	for t.side == kafka && !t.failed && ctx.Err() == nil && (t.worked < t.warmup || t.system.worked < firstWarmups*t.warmup) {
+	least := time.Duration(max(1, t.workload.warmups)) * t.warmup
+	for t.side == kafka && !t.failed && ctx.Err() == nil && (t.worked < least || t.system.worked < firstWarmups*t.warmup) {
 		t.attempt(ctx, "warm-up")
 	}
 	t.warming = false

@@ -26,6 +26,7 @@ type workload struct {
 	run          runner
 	brokers      brokerState
 	maxRuns      int  // below -runs, for a cross-check
+	warmups      int  // times -warmup, where Kafka has much code to compile that no other workload runs
 	alsoFlushing bool // Kafka runs it with flush.messages=1 too
 	optional     bool // it runs only when named
 	needsCluster bool
@@ -42,7 +43,7 @@ var workloads = []workload{
 	{name: "json-lz4", run: produceForTime(jsonWith(kgo.Lz4Compression()))},
 	{name: "json-zstd", run: produceForTime(jsonWith(kgo.ZstdCompression().WithLevel(1)))},
 	{name: "kafka-tools", run: runKafkaTools, brokers: used, maxRuns: 3},
-	{name: "keyed", run: produceForTime(keyed), alsoFlushing: true},
+	{name: "keyed", run: produceForTime(keyed), alsoFlushing: true, warmups: 3},
 	{name: "restart", run: restartAfterKill, brokers: used},
 	{name: "ceiling", run: socketToSyncedFile, brokers: none, maxRuns: 3},
 
