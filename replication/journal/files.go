@@ -99,15 +99,25 @@ func (j *Journal) rename(from, to string) error {
 
 // retire turns a file that has left j.files into a spare.
 func (j *Journal) retire(f *file) error {
+	if err := j.unname(f); err != nil {
+		return err
+	}
+	return j.addSpare(f)
+}
+
+func (f *file) sparePath() string { return strings.TrimSuffix(f.path, liveSuffix) + spareSuffix }
+
+// unname durably takes a file's live name away. It needs no lock.
+func (j *Journal) unname(f *file) error {
 	if f.condemned {
 		return errors.Join(f.Close(), j.options.FS.RemoveAll(f.path), j.options.FS.SyncDir(j.options.Dir))
 	}
-	spare := strings.TrimSuffix(f.path, liveSuffix) + spareSuffix
-	if err := errors.Join(f.Close(), j.rename(f.path, spare)); err != nil {
-		return err
-	}
-	if !slices.Contains(j.spares, spare) {
-		j.spares = append(j.spares, spare)
+	return errors.Join(f.Close(), j.rename(f.path, f.sparePath()))
+}
+
+func (j *Journal) addSpare(f *file) error {
+	if !f.condemned && !slices.Contains(j.spares, f.sparePath()) {
+		j.spares = append(j.spares, f.sparePath())
 	}
 	return j.shedSpares(j.options.SpareFiles)
 }
@@ -121,7 +131,8 @@ func (j *Journal) shedSpares(keep int) error {
 	return nil
 }
 
-// Trim gives up the files that hold only entries before index.
+// Trim gives up the files that hold only entries before index. Appends go on meanwhile,
+// but another Trim, a Reset or a Close must not.
 func (j *Journal) Trim(index uint64) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
@@ -137,7 +148,13 @@ func (j *Journal) Trim(index uint64) error {
 		clear(j.entries[:dropped])
 		j.entries, j.firstIndex = j.entries[dropped:], j.firstIndex+uint64(dropped)
 		j.mu.Unlock()
-		j.failure = j.retire(oldest)
+
+		j.writing.Unlock()
+		err := j.unname(oldest)
+		j.writing.Lock()
+		if j.failure = errors.Join(j.failure, err); j.failure == nil {
+			j.failure = j.addSpare(oldest)
+		}
 	}
 	if !slices.ContainsFunc(j.files, func(f *file) bool { return f.condemned }) {
 		j.damagedBefore.Store(0)
