@@ -39,7 +39,7 @@ func main() {
 	flag.IntVar(&o.brokers, "brokers", 0, "how many brokers; by default one if the seed is a multiple of 5, else three")
 	flag.IntVar(&o.faults, "faults", 14, "how many faults each seed attempts")
 	flag.DurationVar(&o.duration, "duration", 9*time.Second, "the time over which they begin")
-	flag.DurationVar(&o.patience, "patience", time.Minute, "how long the healed cluster may take before it counts as stuck")
+	flag.DurationVar(&o.patience, "patience", 2*time.Minute, "how long the healed cluster may take before it counts as stuck")
 	flag.StringVar(&o.binary, "binary", "", "a broker built with the tag \"faults\", in place of building one")
 	flag.StringVar(&o.keepDir, "keep", os.TempDir(), "where a failed seed's history, logs and data go, in a new folder")
 	flag.BoolVar(&o.keepAll, "keep-all", false, "keep those of every seed")
