@@ -56,7 +56,7 @@ func cutAllPower(t *trial, _ *node, f fault) bool {
 	t.crash(f, 0, true, t.nodes...)
 	ctx, cancel := context.WithTimeout(context.Background(), recoveryWait)
 	defer cancel()
-	await(ctx, func() bool { return t.nodes[f.victim].settled(ctx) })
+	await(ctx, func() bool { return t.nodes[f.victim].serves(ctx) })
 	return true
 }
 

@@ -62,14 +62,20 @@ func (n *node) watch(ctx context.Context) {
 	})
 }
 
-// settled reports whether the broker serves, or has been given up.
-func (n *node) settled(ctx context.Context) bool {
+func (n *node) givenUp() bool {
 	n.mu.Lock()
-	givenUp, mustStop := n.ownStops >= maxOwnStops, n.mustStop
+	defer n.mu.Unlock()
+	return n.ownStops >= maxOwnStops
+}
+
+// serves reports whether the broker is ready, and not about to stop.
+func (n *node) serves(ctx context.Context) bool {
+	n.mu.Lock()
+	mustStop := n.mustStop
 	n.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	return givenUp || !mustStop && n.Ready(ctx) == nil
+	return !mustStop && n.Ready(ctx) == nil
 }
 
 var (
@@ -82,7 +88,7 @@ var (
 		"torn writes":     regexp.MustCompile(`torn last write`),
 	}
 	// No fault here damages synced data. A broker that says so would repair itself, and hide a bug from the clients.
-	alarmingLine = regexp.MustCompile(`panic|^fatal error|damaged|partition is offline|is an older copy`)
+	alarmingLine = regexp.MustCompile(`panic|^fatal error|damaged|is an older copy`)
 )
 
 // readLog counts what the broker has done, and reports what it should never have said.

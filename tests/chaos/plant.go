@@ -19,17 +19,25 @@ const plantedPatience = 15 * time.Second
 
 // bug is a change to one source file, which only the compiler sees.
 type bug struct {
-	name, file    string
-	sound, broken string
-	expected      history.Kind
+	name, file string
+	edits      map[string]string // the broken text for the sound one
+	expected   history.Kind
 }
 
 var bugs = []bug{
-	{"no-fsync", "replication/journal/journal.go", "err := active.Sync()", "err := error(nil)", history.Lost},
-	{"no-duplicate-check", "partition/partition.go", "earlier, err := p.producers.check(batch)",
-		"earlier, err := p.producers.check(batch); if earlier != nil { earlier = nil }", history.Duplicate},
-	{"dropped-abort-marker", "partition/transactions.go", "known := p.producers[marker.ProducerID]",
-		"if !marker.Commit { return Result{}, nil }; known := p.producers[marker.ProducerID]", history.AbortedRead},
+	{"no-fsync", "replication/journal/journal.go", map[string]string{
+		"err := active.Sync()": "err := error(nil)",
+		// A full file is still synced, or the broker itself would notice the loss, and refuse to start.
+		"active, err := j.fileWithRoom(": `if n := len(j.files); n > 0 && j.files[n-1].end+int64(size) > j.fileBytes.Load() {
+			if err := j.files[n-1].Sync(); err != nil { return err }
+		}; active, err := j.fileWithRoom(`,
+	}, history.Lost},
+	{"no-duplicate-check", "partition/partition.go", map[string]string{
+		"earlier, err := p.producers.check(batch)": "earlier, err := p.producers.check(batch); earlier = nil",
+	}, history.Duplicate},
+	{"dropped-abort-marker", "partition/transactions.go", map[string]string{
+		"known := p.producers[marker.ProducerID]": "if !marker.Commit { return Result{}, nil }; known := p.producers[marker.ProducerID]",
+	}, history.AbortedRead},
 }
 
 func bugNames() (names []string) {
@@ -46,14 +54,18 @@ func (b bug) source() (path, text string, _ error) {
 		return "", "", err
 	}
 	path = filepath.Join(root, b.file)
-	sound, err := os.ReadFile(path)
+	contents, err := os.ReadFile(path)
 	if err != nil {
 		return "", "", err
 	}
-	if count := strings.Count(string(sound), b.sound); count != 1 {
-		return "", "", fmt.Errorf("cannot plant %s: %s has %q %d times, not once; update tests/chaos/plant.go", b.name, b.file, b.sound, count)
+	text = string(contents)
+	for sound, broken := range b.edits {
+		if count := strings.Count(string(contents), sound); count != 1 {
+			return "", "", fmt.Errorf("cannot plant %s: %s has %q %d times, not once; update tests/chaos/plant.go", b.name, b.file, sound, count)
+		}
+		text = strings.Replace(text, sound, broken, 1)
 	}
-	return path, strings.Replace(string(sound), b.sound, b.broken, 1), nil
+	return path, text, nil
 }
 
 func (b bug) build() (binary string, _ error) {

@@ -22,11 +22,12 @@ import (
 
 const pollInterval = 50 * time.Millisecond
 
-// brokerSettings make checkpoints, catching up and the cleaning of internal topics happen within seconds.
+// brokerSettings make checkpoints, catching up, the scrub and the cleaning of internal topics happen within seconds.
 func brokerSettings() map[string]string {
 	settings := map[string]string{
 		"journal.checkpoint.bytes":            "262144",
 		"journal.retention.bytes":             "1048576",
+		"log.scrub.interval.ms":               "2000",
 		"offsets.topic.segment.bytes":         "8192",
 		"transaction.state.log.segment.bytes": "8192",
 	}
@@ -104,7 +105,9 @@ func (t *trial) run() error {
 
 	healed, stop := context.WithTimeout(ctx, t.patience)
 	defer stop()
-	t.awaitReady(healed)
+	if !t.awaitReady(healed) {
+		return nil // The clients would only wait for it.
+	}
 	t.awaitMoves(healed)
 	t.note("the brokers are ready, and no partition is moving")
 	t.history = clients.Finish(ctx)
@@ -154,12 +157,14 @@ func awaitFor(limit time.Duration, done func() bool) bool {
 	return await(ctx, done)
 }
 
-func (t *trial) awaitReady(ctx context.Context) {
+func (t *trial) awaitReady(ctx context.Context) bool {
 	for _, n := range t.nodes {
-		if !await(ctx, func() bool { return n.settled(ctx) }) {
+		if !await(ctx, func() bool { return n.givenUp() || n.serves(ctx) }) || n.givenUp() {
 			t.report(brokerFault, "broker %d is not ready after the faults have healed, or goes on with a failed disk", n.ID)
+			return false
 		}
 	}
+	return true
 }
 
 func (t *trial) note(format string, args ...any) {
