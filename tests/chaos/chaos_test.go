@@ -8,7 +8,7 @@ import (
 
 func TestEveryBugCanStillBePlanted(t *testing.T) {
 	for _, b := range bugs {
-		if _, _, err := b.source(); err != nil {
+		if _, err := b.sources(); err != nil {
 			t.Error(err)
 		}
 	}

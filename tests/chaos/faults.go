@@ -71,7 +71,7 @@ func (t *trial) crash(f fault, down time.Duration, powerCut bool, victims ...*no
 		killing.Go(func() { t.check(n.Kill()) })
 	}
 	killing.Wait()
-	dropsAll := f.random.IntN(2) == 0
+	dropsAll := f.random.IntN(2) == 0 || t.noTearing
 	for _, n := range victims {
 		t.note("%s: broker %d is dead", f.name, n.ID)
 		if !powerCut {

@@ -29,6 +29,8 @@ type options struct {
 	binary   string
 	keepDir  string
 	keepAll  bool
+	// noTearing makes every power cut drop all that is unsynced.
+	noTearing bool
 }
 
 func main() {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,29 +16,41 @@ import (
 )
 
 // plantedPatience is short because a bug may well leave the cluster stuck.
-const plantedPatience = 15 * time.Second
+const plantedPatience = 30 * time.Second
 
-// bug is a change to one source file, which only the compiler sees.
+// bug is a change to the sources that only the compiler sees.
 type bug struct {
-	name, file string
-	edits      map[string]string // the broken text for the sound one
-	expected   history.Kind
+	name     string
+	expected history.Kind
+	edits    []edit
+	// noTearing keeps a broker from noticing the bug by itself, as damage, before any client can.
+	noTearing bool
 }
 
+type edit struct{ file, sound, broken string }
+
+const journalSource = "replication/journal/journal.go"
+
 var bugs = []bug{
-	{"no-fsync", "replication/journal/journal.go", map[string]string{
-		"err := active.Sync()": "err := error(nil)",
-		// A full file is still synced, or the broker itself would notice the loss, and refuse to start.
-		"active, err := j.fileWithRoom(": `if n := len(j.files); n > 0 && j.files[n-1].end+int64(size) > j.fileBytes.Load() {
-			if err := j.files[n-1].Sync(); err != nil { return err }
-		}; active, err := j.fileWithRoom(`,
-	}, history.Lost},
-	{"no-duplicate-check", "partition/partition.go", map[string]string{
-		"earlier, err := p.producers.check(batch)": "earlier, err := p.producers.check(batch); earlier = nil",
-	}, history.Duplicate},
-	{"dropped-abort-marker", "partition/transactions.go", map[string]string{
-		"known := p.producers[marker.ProducerID]": "if !marker.Commit { return Result{}, nil }; known := p.producers[marker.ProducerID]",
-	}, history.AbortedRead},
+	{name: "no-fsync", expected: history.Lost, noTearing: true, edits: []edit{
+		{journalSource, "err := active.Sync()", "err := error(nil)"},
+		// A full file and a checkpoint still sync, or the broker would find a gap and refuse to start.
+		{journalSource, "func (j *Journal) nextIndex()", `
+			func (j *Journal) SyncLate() error { j.writing.Lock(); defer j.writing.Unlock(); return j.syncLate(1 << 40) }
+			func (j *Journal) syncLate(size int) error {
+				if n := len(j.files); n > 0 && j.files[n-1].end+int64(size) > j.fileBytes.Load() { return j.files[n-1].Sync() }
+				return nil
+			}
+			func (j *Journal) nextIndex()`},
+		{journalSource, "active, err := j.fileWithRoom(", "if err := j.syncLate(size); err != nil { return err }; active, err := j.fileWithRoom("},
+		{"replication/checkpoint.go", "batch := s.table.NewBatch()", "if err := s.journal.SyncLate(); err != nil { return err }; batch := s.table.NewBatch()"},
+	}},
+	{name: "no-duplicate-check", expected: history.Duplicate, edits: []edit{
+		{"partition/partition.go", "earlier, err := p.producers.check(batch)", "earlier, err := p.producers.check(batch); earlier = nil"},
+	}},
+	{name: "dropped-abort-marker", expected: history.AbortedRead, edits: []edit{
+		{"partition/transactions.go", "known := p.producers[marker.ProducerID]", "if !marker.Commit { return Result{}, nil }; known := p.producers[marker.ProducerID]"},
+	}},
 }
 
 func bugNames() (names []string) {
@@ -47,29 +60,29 @@ func bugNames() (names []string) {
 	return names
 }
 
-// source returns the path of the bug's file, and its text with the bug.
-func (b bug) source() (path, text string, _ error) {
+// sources returns the broken text of the bug's files, by their paths.
+func (b bug) sources() (map[string]string, error) {
 	root, err := harness.ModuleRoot()
 	if err != nil {
-		return "", "", err
+		return nil, err
 	}
-	path = filepath.Join(root, b.file)
-	contents, err := os.ReadFile(path)
-	if err != nil {
-		return "", "", err
-	}
-	text = string(contents)
-	for sound, broken := range b.edits {
-		if count := strings.Count(string(contents), sound); count != 1 {
-			return "", "", fmt.Errorf("cannot plant %s: %s has %q %d times, not once; update tests/chaos/plant.go", b.name, b.file, sound, count)
+	texts := map[string]string{}
+	for _, e := range b.edits {
+		path := filepath.Join(root, e.file)
+		sound, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
 		}
-		text = strings.Replace(text, sound, broken, 1)
+		if count := strings.Count(string(sound), e.sound); count != 1 {
+			return nil, fmt.Errorf("cannot plant %s: %s has %q %d times, not once; update tests/chaos/plant.go", b.name, e.file, e.sound, count)
+		}
+		texts[path] = strings.Replace(cmp.Or(texts[path], string(sound)), e.sound, e.broken, 1)
 	}
-	return path, text, nil
+	return texts, nil
 }
 
 func (b bug) build() (binary string, _ error) {
-	path, text, err := b.source()
+	texts, err := b.sources()
 	if err != nil {
 		return "", err
 	}
@@ -77,9 +90,15 @@ func (b bug) build() (binary string, _ error) {
 	if err != nil {
 		return "", err
 	}
-	planted, overlay := filepath.Join(dir, "planted.go"), filepath.Join(dir, "overlay.json")
-	replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{path: planted}})
-	if err := errors.Join(err, os.WriteFile(planted, []byte(text), 0o600), os.WriteFile(overlay, replacements, 0o600)); err != nil {
+	overlay, planted := filepath.Join(dir, "overlay.json"), map[string]string{}
+	for path, text := range texts {
+		planted[path] = filepath.Join(dir, fmt.Sprintf("%d.go", len(planted)))
+		if err := os.WriteFile(planted[path], []byte(text), 0o600); err != nil {
+			return "", err
+		}
+	}
+	encoded, err := json.Marshal(map[string]any{"Replace": planted})
+	if err := errors.Join(err, os.WriteFile(overlay, encoded, 0o600)); err != nil {
 		return "", err
 	}
 	return harness.TaggedBinary("faults", "-overlay", overlay)
@@ -87,11 +106,11 @@ func (b bug) build() (binary string, _ error) {
 
 // catch runs seeds until one reports the kind of anomaly that the bug should cause.
 func (b bug) catch(o options) (err error) {
-	fmt.Printf("planting %s in %s\n", b.name, b.file)
+	fmt.Printf("planting %s\n", b.name)
 	if o.binary, err = b.build(); err != nil {
 		return err
 	}
-	o.patience = min(o.patience, plantedPatience)
+	o.patience, o.noTearing = min(o.patience, plantedPatience), b.noTearing
 	if !o.keepAll {
 		o.keepDir = ""
 	}
