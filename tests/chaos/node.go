@@ -88,7 +88,7 @@ var (
 		"torn writes":     regexp.MustCompile(`torn last write`),
 	}
 	// No fault here damages synced data. A broker that says so would repair itself, and hide a bug from the clients.
-	alarmingLine = regexp.MustCompile(`panic|^fatal error|damaged|is an older copy`)
+	alarmingLine = regexp.MustCompile(`panic|^fatal error|damage|has lost entries|format file anew|is an older copy`)
 )
 
 // readLog counts what the broker has done, and reports what it should never have said.
