@@ -63,11 +63,13 @@ func ReplaceDir(fsys FS, dir, aside string, fill func(draft string) error) error
 
 // FinishReplacing completes a ReplaceDir that had moved the old contents away.
 func FinishReplacing(fsys FS, dir string) error {
-	if IsDir(fsys, dir) || !IsDir(fsys, dir+draftSuffix) {
+	if !halfReplaced(fsys, dir) {
 		return nil
 	}
 	return Move(fsys, dir+draftSuffix, dir)
 }
+
+func halfReplaced(fsys FS, dir string) bool { return !IsDir(fsys, dir) && IsDir(fsys, dir+draftSuffix) }
 
 // Stopped is the locked data folder of a broker that cannot open it.
 type Stopped struct {
@@ -104,7 +106,8 @@ func (s Stopped) ForgetLostCommits(aside string) error {
 // SetAside moves the database and every shard to aside, which leaves an empty folder.
 // Until the last step the folder still fails to open, so one that a crash interrupts is done again.
 func (s Stopped) SetAside(aside string) error {
-	for _, name := range []string{ShardsFolder, PebbleFolder, commitsFileName} {
+	// An unfinished draft goes first: with the database gone it would pass for complete, and bring back the identity without its votes.
+	for _, name := range []string{PebbleFolder + draftSuffix, ShardsFolder, PebbleFolder, commitsFileName} {
 		if err := Move(s.FS, filepath.Join(s.Path, name), filepath.Join(aside, name)); err != nil {
 			return err
 		}

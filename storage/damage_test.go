@@ -113,6 +113,29 @@ func TestScrubbedDatabaseIsWrittenAnewFromMemory(t *testing.T) {
 	}
 }
 
+func TestAnUnfinishedDraftDoesNotReplaceADatabaseThatIsSetAside(t *testing.T) {
+	disk, folder := filledFolder(t)
+	check(t, folder.Close())
+	check(t, storage.LinkTree(disk, folder.DatabasePath(), folder.DatabasePath()+".new"))
+	aside, err := storage.NewAside(disk, damagePath, "database")
+	check(t, err)
+	check(t, storage.Stopped{FS: disk, Path: damagePath}.SetAside(aside))
+	folder = openFolder(t, disk, damagePath)
+	rows, err := folder.Table("t").Rows()
+	if check(t, errors.Join(err, folder.Close())); len(rows) > 0 {
+		t.Fatalf("%d rows came back", len(rows))
+	}
+}
+
+func TestAHalfReplacedDatabaseIsNotDamage(t *testing.T) {
+	folder := openFolder(t, storage.OS(), t.TempDir())
+	check(t, errors.Join(folder.Table("t").Put("key", nil), folder.Close()))
+	check(t, storage.OS().Rename(folder.DatabasePath(), folder.DatabasePath()+".new"))
+	if _, err := storage.OpenReadOnly(folder.Path); err == nil || errors.Is(err, storage.ErrCorrupt) || !strings.Contains(err.Error(), "start it once") {
+		t.Fatalf("opening it gave %v", err)
+	}
+}
+
 func FuzzWitness(f *testing.F) {
 	f.Add(uint64(7), uint8(3), uint8(1))
 	f.Fuzz(func(t *testing.T, number uint64, position, flip uint8) {

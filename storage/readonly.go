@@ -28,6 +28,9 @@ func (f *Folder) openReadOnly() (err error) {
 	if f.ID, f.lock, err = lockStopped(f.FS, f.Path); err != nil {
 		return err
 	}
+	if halfReplaced(f.FS, f.DatabasePath()) {
+		return errors.New("the broker stopped as it wrote its database anew, and nothing is lost: start it once")
+	}
 	if f.Behind = f.checkDatabase(); f.Behind != nil && !errors.Is(f.Behind, ErrDatabaseBehind) {
 		return f.Behind
 	}
