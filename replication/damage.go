@@ -79,7 +79,9 @@ func (s *StoredShard) Salvage() (*Salvage, error) {
 	if left.GetLog(at.Index, &entry) == nil && entry.Term != at.Term || left.GetLog(at.Index+1, &entry) == nil && entry.Term < at.Term {
 		left.DropFrom(0) // They are from before a checkpoint that was copied.
 	}
-	found := &Salvage{Shard: s, Damage: damage, Lost: left.Lost, Kept: at.Index, Members: at.Members, left: left}
+	// A replica's own checkpoint is never ahead of its journal. If it is, the witness is old too, and cannot say what followed.
+	lost := left.Lost || !at.Copied && left.LastSeen < at.Index
+	found := &Salvage{Shard: s, Damage: damage, Lost: lost, Kept: at.Index, Members: at.Members, left: left}
 	for ; left.GetLog(found.Kept+1, &entry) == nil; found.Kept++ {
 		if entry.Type == raft.LogConfiguration {
 			found.Members = membersOf(raft.DecodeConfiguration(entry.Data))

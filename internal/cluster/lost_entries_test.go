@@ -95,6 +95,31 @@ func TestAReplicaThatLostAcknowledgedEntriesDoesNotVote(t *testing.T) {
 	f.await("the damaged journal is deleted", func() bool { return len(f.aside(2)) == 0 })
 }
 
+func TestAJournalThatWentBackWithItsWitnessHasLostEntries(t *testing.T) {
+	t.Parallel()
+	const dir = dataPath + "/shards/1/journal/"
+	f := newFleet(t, 34, 1)
+	f.start(1)
+	writes := f.startWriting("t", 1, 1)
+	writes.awaitWrites(2)
+	f.stop(1)
+	earlier := f.disks[1].Clone()
+	f.start(1)
+	writes.awaitWrites(3)
+	writes.stop()
+	f.stop(1)
+
+	names, err := earlier.List(dir)
+	check(t, errors.Join(err, f.disks[1].RemoveAll(dir), f.disks[1].MkdirAll(dir)))
+	for _, name := range names {
+		data, err := crashfs.ReadFile(earlier, dir+name)
+		check(t, errors.Join(err, crashfs.WriteFile(f.disks[1], dir+name, data)))
+	}
+	if _, err := offline.Heal(f.disks[1], dataPath, slog.New(slog.DiscardHandler)); err == nil || !strings.Contains(err.Error(), "at risk: t/0") {
+		t.Fatalf("healing gave %v", err)
+	}
+}
+
 func TestALostDatabaseKeepsTheOnlyReplicaAside(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 32, 1, 2, 3)

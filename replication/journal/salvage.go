@@ -17,10 +17,11 @@ type Salvaged struct {
 	*Journal
 	// Lost says that the replica may have acknowledged later entries.
 	Lost bool
+	// LastSeen is the last entry that there is a trace of.
+	LastSeen uint64
 
-	lastSeen uint64 // the last entry that there is a trace of
-	from     uint64 // the first entry after the checkpoint
-	broken   bool   // whether damage lies between the entries and the place that is being read
+	from   uint64 // the first entry after the checkpoint
+	broken bool   // whether damage lies between the entries and the place that is being read
 }
 
 // Salvage reads past damage, and changes no file. Damage to entries that the checkpoint covers loses nothing.
@@ -47,8 +48,8 @@ func (s *Salvaged) read() error {
 		}
 	}
 	said, sound, err := storage.ReadWitness(s.options.FS, s.witnessPath())
-	s.lastSeen = max(s.lastSeen, said[2])
-	s.Lost = !sound || (s.broken || s.checkReaches(said) != nil) && s.lastSeen >= s.from
+	s.LastSeen = max(s.LastSeen, said[2])
+	s.Lost = !sound || (s.broken || s.checkReaches(said) != nil) && s.LastSeen >= s.from
 	return err
 }
 
@@ -111,7 +112,7 @@ func mendHeader(start []byte) (fileHeader, bool) {
 
 func (s *Salvaged) addWrite(in *file, position int64, sizeBytes int, logs []raft.Log) {
 	s.broken = s.broken || position != in.end
-	in.end, s.lastSeen = position, max(s.lastSeen, logs[len(logs)-1].Index)
+	in.end, s.LastSeen = position, max(s.LastSeen, logs[len(logs)-1].Index)
 	if s.arriveAt(logs[0].Index); s.broken {
 		in.end += int64(sizeBytes)
 		return
@@ -124,7 +125,7 @@ func (s *Salvaged) addWrite(in *file, position int64, sizeBytes int, logs []raft
 
 // arriveAt notes that what comes next starts at index, and replaces any entries from there on.
 func (s *Salvaged) arriveAt(index uint64) {
-	s.lastSeen = max(s.lastSeen, index-1)
+	s.LastSeen = max(s.LastSeen, index-1)
 	switch continues := !s.broken && len(s.entries) > 0 && index <= s.nextIndex(); {
 	case continues:
 		s.startAt(index)
