@@ -40,10 +40,10 @@ func (r *repair) mendShard(ctx context.Context, f *Folder, shard *replication.St
 		return nil
 	}
 	salvager, err := partition.OpenSalvager(f.folder.FS, shard.StateDir, shard.Table)
-	defer salvager.Close()
 	if err != nil {
 		return err
 	}
+	defer salvager.Close()
 	s := shardRepair{r, f.folder, salvager, shard.Replicas() > 1}
 	for i := range f.Partitions {
 		p := &f.Partitions[i]
