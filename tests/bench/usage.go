@@ -59,7 +59,7 @@ func (c cluster) writtenToDisk() (int64, error) {
 }
 
 // flushDirtyPages keeps the kernel from writing earlier data during the next measurement.
-func flushDirtyPages() { unix.Sync() }
+func flushDirtyPages() { unix.Sync() } //nolint:errcheck,nolintlint // Only macOS returns an error.
 
 // evict drops the brokers' files, and no others, from the page cache.
 func (c cluster) evict() error {
