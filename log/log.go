@@ -42,8 +42,8 @@ type Log struct {
 	swaps   atomic.Int64 // how often a cleaning has replaced segments
 	renamed bool         // whether it has since the last Capture
 
-	droppedBefore atomic.Int64 // records before this offset may have left the page cache
-	lateReadAt    atomic.Pointer[time.Time]
+	oldBefore  atomic.Int64 // records before this offset are not among the newest bytes, which stay in the page cache
+	lateReadAt atomic.Pointer[time.Time]
 }
 
 // Placement says where and when a batch is appended.

@@ -13,8 +13,8 @@ const (
 	stretchBytes = 1 << 20
 	// maxDirtyStretches bounds the queue. What does not fit is left to the next checkpoint, and stays cached.
 	maxDirtyStretches = 4096
-	// lateReaderMemory is how long a log stays cached after a reader has needed what was dropped.
-	lateReaderMemory = 10 * time.Minute
+	// lateReaderMemory is how long a log stays cached after a read from before the newest bytes. A consumer that lags reads again at once.
+	lateReaderMemory = 3 * time.Second
 )
 
 // pageCache sends segments to the disk as they fill, and takes all but the newest bytes out of the page cache.
@@ -68,7 +68,7 @@ func (l *Log) noteWritten(sizeBefore, size, offset int64) {
 
 // noteRead finds out whether a reader is too late for the page cache.
 func (l *Log) noteRead(offset int64) {
-	if offset < l.droppedBefore.Load() {
+	if offset < l.oldBefore.Load() {
 		now := time.Now()
 		l.lateReadAt.Store(&now)
 	}
@@ -119,8 +119,7 @@ func (p *pageCache) writeBack(written stretch) {
 		oldest := p.clean[0]
 		p.clean[0], p.clean = stretch{}, p.clean[1:]
 		p.cleanBytes -= oldest.to - oldest.from
-		if !oldest.log.hasLateReaders() {
-			oldest.log.droppedBefore.Store(oldest.endOffset)
+		if oldest.log.oldBefore.Store(oldest.endOffset); !oldest.log.hasLateReaders() {
 			oldest.withFile(func(file storage.File) { file.DropCache(oldest.from, oldest.to-oldest.from) })
 		}
 	}
