@@ -60,10 +60,11 @@ func TestOldBytesLeaveThePageCacheUnlessAReaderLags(t *testing.T) {
 		appendStretches(t, l, 4)
 		step(3, 3)
 		step(0, 3)
+		step(1, 3)
 		time.Sleep(lateReaderMemory)
 		step(3, 3) // It still lags, though now it reads from the cache.
 		time.Sleep(lateReaderMemory)
-		step(6, 4)
+		step(7, 4)
 	})
 }
 
