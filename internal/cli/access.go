@@ -37,6 +37,7 @@ const (
 	keyTokenScope   = "sasl.oauthbearer.scope"
 
 	keyTLSPasswordFile = "ssl.keystore.password.location"
+	keyRegistry        = "schema.registry.url"
 )
 
 // accessFlags are the flags beside -b and --tls, each with what it sets. A flag is also a variable.
@@ -68,6 +69,9 @@ type source func(flag string) (value string, given bool)
 func flagsOf(cmd *cobra.Command) source {
 	return func(name string) (string, bool) {
 		flag := cmd.Flag(name)
+		if flag == nil {
+			return "", false
+		}
 		if list, isList := flag.Value.(pflag.SliceValue); isList {
 			return strings.Join(list.GetSlice(), ","), flag.Changed
 		}
@@ -113,6 +117,9 @@ func accessIn(from source) (access, error) {
 	a := access{}
 	if brokers, given := from("brokers"); given {
 		a[keyBrokers] = brokers
+	}
+	if urls, given := from(registryFlag); given {
+		a[keyRegistry] = urls
 	}
 	for _, flag := range accessFlags {
 		value, given := from(flag.name)
@@ -170,6 +177,9 @@ func accessInProperties(properties map[string]string) (access, error) {
 		if _, err := settings.Review(name, value); err != nil {
 			return nil, err
 		}
+	}
+	if urls, given := properties[keyRegistry]; given {
+		a[keyRegistry] = strings.TrimSpace(urls)
 	}
 	return a, a.unpackLoginModule()
 }
@@ -251,5 +261,8 @@ func resolveAccess(cmd *cobra.Command) (access, error) {
 		name = saved.Current
 	}
 	profile, err := saved.find(name)
+	if err == nil && !named && cmd.Flag(registryFlag) != nil {
+		err = profile.checkKnowsRegistry(name, given)
+	}
 	return profile.overlaid(given), err
 }

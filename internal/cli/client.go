@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sr"
 )
 
 const (
@@ -55,6 +57,8 @@ type client struct {
 	admin   *kadm.Client
 	options []kgo.Opt
 	timeout time.Duration
+	// registry returns a client of the schema registry, for commands that have addRegistryFlag. It sends no request.
+	registry func() (*sr.Client, error)
 	// seesEveryTopic is set once a survey has been checked for that.
 	seesEveryTopic bool
 }
@@ -75,6 +79,7 @@ func (f *clientFlags) run(cmd *cobra.Command, command func(context.Context, *cli
 		return err
 	}
 	c := &client{printer: newPrinter(cmd, f.format == "json"), options: options, timeout: f.timeout}
+	c.registry = sync.OnceValues(func() (*sr.Client, error) { return cluster.registryClient(cmd, f.timeout) })
 	ctx := cmd.Context()
 	if err = c.connect(ctx, cluster, mechanisms); err == nil {
 		defer c.kafka.Close()

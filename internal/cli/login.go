@@ -48,17 +48,22 @@ func (a access) dialer(timeout time.Duration) (kgo.Opt, error) {
 	if !a.usesTLS() {
 		return kgo.DialTimeout(timeout), nil
 	}
+	dial, err := a.tlsDialer(timeout)
+	return kgo.Dialer(dial), err
+}
+
+func (a access) tlsDialer(timeout time.Duration) (func(ctx context.Context, network, address string) (net.Conn, error), error) {
 	values := settings.Values(maps.Clone(a))
 	var err error
 	if values["ssl.keystore.password"], err = a.secret("ssl.keystore.password", keyTLSPasswordFile); err != nil {
 		return nil, err
 	}
 	endpoint, err := ssl.NewEndpoint(settings.NewScope(values), slog.New(slog.DiscardHandler))
-	return kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		host, _, _ := net.SplitHostPort(address)
 		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: timeout}, Config: endpoint.Client(host)}
 		return dialer.DialContext(ctx, network, address)
-	}), err
+	}, err
 }
 
 func (a access) secret(key, fileKey string) (string, error) {
@@ -86,13 +91,7 @@ func (a access) mechanisms(cmd *cobra.Command) ([]kgosasl.Mechanism, error) {
 	case a[keyUsername] == "":
 		return nil, usageErrorf("a login needs --username")
 	}
-	password, err := a.secret(keyPassword, keyPasswordFile)
-	if err == nil && password == "" {
-		if !canPrompt(cmd) {
-			return nil, usageErrorf("--username needs --password-file or SILLAGE_PASSWORD")
-		}
-		password, err = promptPassword(cmd, fmt.Sprintf("Password of %s: ", printable(a[keyUsername])))
-	}
+	password, err := a.password(cmd)
 	salted := scram.Auth{User: a[keyUsername], Pass: password}
 	var fitting []kgosasl.Mechanism
 	for _, m := range []kgosasl.Mechanism{salted.AsSha512Mechanism(), salted.AsSha256Mechanism(), plain.Auth{User: salted.User, Pass: password}.AsMechanism()} {
@@ -102,6 +101,19 @@ func (a access) mechanisms(cmd *cobra.Command) ([]kgosasl.Mechanism, error) {
 		}
 	}
 	return fitting, err
+}
+
+// password keeps what it prompts for, so that a command which also asks the registry prompts once.
+func (a access) password(cmd *cobra.Command) (string, error) {
+	password, err := a.secret(keyPassword, keyPasswordFile)
+	if err != nil || password != "" {
+		return password, err
+	}
+	if !canPrompt(cmd) {
+		return "", usageErrorf("--username needs --password-file or SILLAGE_PASSWORD")
+	}
+	a[keyPassword], err = promptPassword(cmd, fmt.Sprintf("Password of %s: ", printable(a[keyUsername])))
+	return a[keyPassword], err
 }
 
 func canPrompt(cmd *cobra.Command) bool {

@@ -111,8 +111,10 @@ func newProfileCommand() *cobra.Command {
 		cmd.AddCommand(verb)
 		return verb
 	}
-	addAccessFlags(add("save NAME", "Save what the flags, the variables and --command-config say, in place of any profile of that name",
-		"save prod --command-config client.properties", exactArgs("NAME"), saveProfile).Flags())
+	save := add("save NAME", "Save what the flags, the variables and --command-config say, in place of any profile of that name",
+		"save prod --command-config client.properties", exactArgs("NAME"), saveProfile)
+	addAccessFlags(save.Flags())
+	addRegistryFlag(save)
 	add("use NAME", "Use a profile whenever a command is given no brokers", "use prod", exactArgs("NAME"), useProfile)
 	add("unuse", "Use no profile unless one is named", "unuse", exactArgs(), useProfile)
 	add("list", "List the profiles, without their secrets", "list", exactArgs(), listProfiles)
@@ -130,6 +132,9 @@ func saveProfile(cmd *cobra.Command, saved *profiles, args []string) (any, strin
 	given, err := givenAccess(cmd)
 	if err == nil {
 		err = checkBrokers(given.brokers())
+	}
+	if err == nil {
+		_, err = given.registryURLs()
 	}
 	if err != nil {
 		return nil, "", err
