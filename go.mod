@@ -77,6 +77,7 @@ require (
 	github.com/prometheus/procfs v0.22.0 // indirect
 	github.com/rogpeppe/go-internal v1.9.0 // indirect
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3 // indirect
+	github.com/segmentio/asm v1.1.3
 	github.com/segmentio/encoding v0.5.4 // indirect
 	github.com/twmb/avro v1.9.1 // indirect
 	golang.org/x/crypto v0.60.0 // indirect
