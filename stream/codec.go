@@ -3,6 +3,7 @@ package stream
 import (
 	"bytes"
 	"encoding"
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -56,9 +57,19 @@ func JSON[T any]() Codec[T] {
 	return codec[T]{"json",
 		func(dst []byte, value T) ([]byte, error) { return json.Append(dst, &value, json.SortMapKeys) },
 		func(data []byte) (value T, err error) {
-			err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &value)
+			err = unmarshalJSON(bytes.TrimPrefix(data, []byte("\ufeff")), &value)
 			return value, err
 		}}
+}
+
+// maxJSONDepth is encoding/json's limit. The faster decoder has none, and a deep enough record would overflow its stack.
+const maxJSONDepth = 10_000
+
+func unmarshalJSON(data []byte, value any) error {
+	if len(data) > maxJSONDepth && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > maxJSONDepth {
+		return stdjson.Unmarshal(data, value)
+	}
+	return json.Unmarshal(data, value)
 }
 
 // integer writes what JSON does, faster.
