@@ -67,17 +67,29 @@ func flipBit(path string, position int64) error {
 	return errors.Join(readErr, err, file.Close())
 }
 
-func (c *cluster) awaitMetrics(id int32, lines ...string) {
+// awaitDamage waits until a broker's counts of segments found damaged, repaired and still damaged are as wanted.
+func (c *cluster) awaitDamage(id int32, what string, wanted func(found, repaired, left int) bool) {
 	c.t.Helper()
-	await(c.t, fmt.Sprintf("broker %d to report %q", id, lines), func() error {
+	await(c.t, fmt.Sprintf("broker %d to report %s", id, what), func() error {
 		response, err := http.Get("http://" + c.node(id).HTTPAddr + "/metrics")
 		if err != nil {
 			return err
 		}
 		body, err := io.ReadAll(response.Body)
-		lacking := slices.ContainsFunc(lines, func(line string) bool { return !strings.Contains(string(body), "\n"+line+"\n") })
-		return errors.Join(err, response.Body.Close(), unless(!lacking, "it does not"))
+		var counts [3]int
+		for i, name := range []string{"sillage_damage_found_total", "sillage_damage_repaired_total", "sillage_damaged_segments"} {
+			_, value, _ := strings.Cut(string(body), "\n"+name+" ")
+			_, unreadable := fmt.Sscan(value, &counts[i])
+			err = errors.Join(err, unreadable)
+		}
+		return errors.Join(err, response.Body.Close(), unless(wanted(counts[0], counts[1], counts[2]), "found, repaired, left: %v", counts))
 	})
+}
+
+// awaitRepairs allows more repairs, as a segment that is harmed in several files may be mended more than once.
+func (c *cluster) awaitRepairs(id int32, least int) {
+	c.t.Helper()
+	c.awaitDamage(id, fmt.Sprint(least, " repairs"), func(_, repaired, left int) bool { return repaired >= least && left == 0 })
 }
 
 func (c *cluster) expectRecords(id int32, want []entry) {
@@ -109,7 +121,7 @@ func TestDamagedReplicaHeals(t *testing.T) {
 	must(t, errors.Join(os.Truncate(logs[2], 1000), os.Truncate(indexes[2], 5), os.Truncate(aborts[2], 5)))
 	must(t, c.client().ProduceSync(c.context(patience), &kgo.Record{Topic: damagedTopic}).FirstErr())
 	c.start(follower)
-	c.awaitMetrics(follower, "sillage_damage_repaired_total 3", "sillage_damaged_segments 0")
+	c.awaitRepairs(follower, 3)
 	all := c.awaitEqualReplicas(damagedTopic, p)[follower]
 	if len(all) != len(written)+1 || !slices.Equal(all[:len(written)], written) {
 		t.Fatalf("the follower has %v, and one more than these were written: %v", all, written)
@@ -118,9 +130,9 @@ func TestDamagedReplicaHeals(t *testing.T) {
 	// The leader is harmed while it runs: in a record, in a leader epoch, and in the length of its active segment.
 	logs = c.files(p.Leader, ".log")
 	must(t, errors.Join(flipBit(logs[0], 5000), flipBit(logs[1], 15), os.Truncate(logs[2], 300_000)))
-	c.awaitMetrics(p.Leader, "sillage_damage_repaired_total 3", "sillage_damaged_segments 0")
+	c.awaitRepairs(p.Leader, 3)
 	c.expectRecords(p.Leader, all)
-	c.awaitMetrics(p.Replicas[2], "sillage_damage_found_total 0")
+	c.awaitDamage(p.Replicas[2], "no damage", func(found, _, _ int) bool { return found == 0 })
 	c.expectVerified(follower)
 	c.expectVerified(p.Leader)
 }
@@ -136,7 +148,7 @@ func TestDamagedCompactedReplicaHeals(t *testing.T) {
 	}
 	written := c.awaitEqualReplicas(damagedTopic, p)[p.Leader]
 	must(t, flipBit(c.files(p.Leader, ".log")[0], 5000))
-	c.awaitMetrics(p.Leader, "sillage_damage_repaired_total 1", "sillage_damaged_segments 0")
+	c.awaitRepairs(p.Leader, 1)
 	c.expectRecords(p.Leader, written)
 	c.expectVerified(p.Leader)
 }
@@ -154,7 +166,7 @@ func TestConsumerNeverGetsTheDamageThatItsFetchFinds(t *testing.T) {
 		fetches.EachRecord(func(record *kgo.Record) { got = append(got, entryOf(record)) })
 	}
 	must(t, checkReplicas(written, map[int32][]entry{p.Leader: got}))
-	c.awaitMetrics(p.Leader, "sillage_damage_repaired_total 1")
+	c.awaitRepairs(p.Leader, 1)
 }
 
 // With the scrub off, only the copy can find the damage.
