@@ -36,6 +36,8 @@ type Node struct {
 	Writes []string
 	// Compacts says that those topics are meant to be compacted.
 	Compacts bool
+	// Joins says that a key must be in the same partition of every input.
+	Joins bool
 
 	Source   *Source
 	Sends    *Shuffle
@@ -243,6 +245,11 @@ func (p *Plan) Shape(topics, existing map[string]int) (Shape, error) {
 		}
 		shape.Tasks[stage] = tasks
 		for _, node := range stage.Nodes {
+			if node.Joins {
+				if fewest, most := node.partitions(topics, tasks); fewest != most {
+					return Shape{}, fmt.Errorf("%v has %d partitions on one side and %d on the other, so they cannot be AlreadyPartitioned alike", node, fewest, most)
+				}
+			}
 			if node.Sends != nil {
 				senders[node.Sends] = tasks
 			}
@@ -273,4 +280,20 @@ func (s *Stage) size(topics, existing map[string]int, senders map[*Shuffle]int) 
 		return 0, fmt.Errorf("a repartition with %d partitions meets a topic with %d: repartition that topic too", fixed, widestTopic)
 	}
 	return cmp.Or(fixed, widestTopic, min(widestSender, MaxParallelism), 1), nil
+}
+
+// partitions returns the least and the greatest number of partitions among the sources of its stage that feed a node.
+func (n *Node) partitions(topics map[string]int, tasks int) (fewest, most int) {
+	if n.Source != nil {
+		return n.Source.partitions(topics), n.Source.partitions(topics)
+	}
+	if n.Receives != nil {
+		return tasks, tasks
+	}
+	fewest = tasks
+	for _, input := range n.Inputs {
+		low, high := input.Node.partitions(topics, tasks)
+		fewest, most = min(fewest, low), max(most, high)
+	}
+	return fewest, most
 }

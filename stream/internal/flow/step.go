@@ -34,6 +34,8 @@ type Step struct {
 	Work func(inputs []Mark) (more bool)
 	// Deliver writes what the step has held back. It runs before each commit.
 	Deliver func(context.Context) error
+	// Shared is state that the steps which this one feeds may read, through Upstream.
+	Shared any
 
 	task        *Task
 	inputs      []any // an Emit for each input
@@ -90,6 +92,12 @@ func (s *Step) Mark() Mark { return s.mark }
 
 // InputMarks are the marks of the step's inputs, as of the last Advance.
 func (s *Step) InputMarks() []Mark { return s.inputMarks }
+
+// Upstream is the step that feeds an input. It is built after this one.
+func (s *Step) Upstream(input int) *Step { return s.upstream[input] }
+
+// Blame makes a record that has waited in the state the one that goes to the dead letters. Nil blames none.
+func (s *Step) Blame(meta *Meta, value []byte) { s.task.cause = cause{meta: meta, value: value} }
 
 // Fail stops the task. Nothing that it did since its last commit may be committed.
 func (s *Step) Fail(err error) {
@@ -173,11 +181,12 @@ func (s *Step) fireDue(watermark int64) bool {
 	if s.eventTimers != nil && !s.eventTimers.fire(max(watermark, s.Watermark)) {
 		return false
 	}
-	s.raise(watermark)
+	s.Raise(watermark)
 	return true
 }
 
-func (s *Step) raise(watermark int64) {
+// Raise moves the watermark. The task does so by itself once Work is done and the timers have fired.
+func (s *Step) Raise(watermark int64) {
 	if watermark > s.Watermark {
 		s.Watermark = watermark
 		s.stored.Put(nil, watermark)

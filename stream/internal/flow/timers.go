@@ -86,7 +86,7 @@ func (t *Timers) fireRead(entries []Entry, to int64) (fired int) {
 		}
 		t.set.Delete(entry.Key)
 		if t.event {
-			t.step.raise(min(at, Ended-1)) // Ended would say that all have fired
+			t.step.Raise(min(at, Ended-1)) // Ended would say that all have fired
 		}
 		t.onTimer(at, entry.Key[TimeBytes:])
 		t.step.task.budget--
