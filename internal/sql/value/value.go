@@ -154,13 +154,9 @@ func (v Value) Clone() Value {
 	return v
 }
 
-// Compare orders two values of one type, or an Integer and a Double. NULL is the least, and NaN the least number.
+// Compare orders two values of one type. NULL is the least, and NaN the least number.
 func Compare(a, b Value) int {
 	switch {
-	case a.kind == Integer && b.kind == Double:
-		return compareMixed(a.n, b.Float())
-	case a.kind == Double && b.kind == Integer:
-		return -compareMixed(b.n, a.Float())
 	case a.kind != b.kind:
 		return cmp.Compare(a.kind, b.kind)
 	case a.kind == Double:
@@ -169,17 +165,6 @@ func Compare(a, b Value) int {
 		return strings.Compare(a.s, b.s)
 	}
 	return cmp.Compare(a.n, b.n)
-}
-
-// compareMixed is exact, also past 2^53.
-func compareMixed(n int64, f float64) int {
-	if order := cmp.Compare(float64(n), f); order != 0 {
-		return order
-	}
-	if f >= 1<<63 {
-		return -1
-	}
-	return cmp.Compare(n, int64(f))
 }
 
 // view saves a copy of data that never changes.
