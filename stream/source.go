@@ -72,6 +72,9 @@ func MaxAhead(limit time.Duration) SourceOption {
 // Retractions reads the retractions that another pipeline's [Stream.To] wrote. Without it they are bad records.
 func Retractions() SourceOption { return func(c *sourceConfig) { c.retractions = true } }
 
+// Tombstones reads a record with no value as a retraction of a zero value, so that it deletes its key from a [Keyed.Table].
+func Tombstones() SourceOption { return func(c *sourceConfig) { c.tombstones = true } }
+
 // From reads a topic. It passes over tombstones, which only a table has a use for. A pipeline reads a topic once; any
 // number of steps can read the stream.
 func From[T any](p *Pipeline, topic string, values Codec[T], options ...SourceOption) Stream[T] {

@@ -41,7 +41,7 @@ func (o RepartitionOption) addTo(all *tableOptions) { all.repartition = append(a
 // Keys are decoded, and then encoded and repartitioned as by [KeyBy], so it does not matter how the producer wrote or
 // hashed them. The table's step is named "table-" and the topic.
 func FromTable[K, V any](p *Pipeline, topic string, keys Codec[K], values Codec[V], options ...TableOption) Table[K, V] {
-	all := tableOptions{source: []SourceOption{func(c *sourceConfig) { c.tombstones = true }}}
+	all := tableOptions{source: []SourceOption{Tombstones()}}
 	for _, option := range options {
 		option.addTo(&all)
 	}

@@ -6,7 +6,8 @@ type Statement interface{ statement() }
 // CreateTable describes a topic.
 type CreateTable struct {
 	Pos         Pos
-	IfNotExists bool       `parser:"'CREATE TABLE' @'IF NOT EXISTS'?"`
+	Temporary   bool       `parser:"('CREATE TABLE' | @'CREATE TEMPORARY TABLE')"`
+	IfNotExists bool       `parser:"@'IF NOT EXISTS'?"`
 	Name        Name       `parser:"@@"`
 	Elements    []*Element `parser:"('(' @@ (',' @@)* ')')?"`
 	Options     []*Option  `parser:"('WITH' '(' @@ (',' @@)* ')')?"`
