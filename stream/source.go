@@ -80,7 +80,7 @@ func Tombstones() SourceOption { return func(c *sourceConfig) { c.tombstones = t
 func From[T any](p *Pipeline, topic string, values Codec[T], options ...SourceOption) Stream[T] {
 	p.checkTopic(topic)
 	config := configureSource[T](p, topic, options)
-	config.Topic = topic
+	config.Topic, config.Table = topic, config.tombstones
 	return addSource[T](p, "topic", topic, config, func(step *flow.Step, input *flow.Input, admit flow.Emit[T]) {
 		var meta flow.Meta
 		input.Take = func(record *kgo.Record) {

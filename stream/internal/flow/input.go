@@ -22,6 +22,7 @@ type Source struct {
 	MaxAheadMillis  int64 // how far past the clock a time may be, and still move the watermark
 	FollowClock     bool  // while idle
 	ProcessingTime  bool  // the watermark is the clock
+	Table           bool  // it is read from its start, and never held back
 }
 
 func (s *Source) partitions(topics map[string]int) int {

@@ -213,6 +213,19 @@ func (r *receiver) read(record *kgo.Record) error {
 	return frame.Close()
 }
 
+// HoldsValues says whether a repartition's record may have more in it than watermarks.
+func HoldsValues(record []byte) bool {
+	frame := Reader{Data: record}
+	version, _, _ := frame.Byte(), frame.Uint(), frame.Uint()
+	for len(frame.Data) > 0 {
+		if frame.Byte() != markEntry {
+			return true
+		}
+		frame.mark()
+	}
+	return version != frameVersion || frame.Failed()
+}
+
 func (r *receiver) mark() Mark {
 	if len(r.marks) == 0 {
 		return unheard

@@ -112,6 +112,9 @@ func (t *Task) Finished() bool {
 	return !slices.ContainsFunc(t.steps, func(step *Step) bool { return step.mark.At != Ended })
 }
 
+// SetCacheBytes changes Config.CacheBytes, from the next Flush on.
+func (t *Task) SetCacheBytes(bytes int) { t.config.CacheBytes = bytes }
+
 // Uncommitted estimates the bytes of output and changed state since the last Flush.
 func (t *Task) Uncommitted() int { return t.uncommitted }
 

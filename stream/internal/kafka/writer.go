@@ -78,7 +78,9 @@ func (w *Writer) explain(record *kgo.Record, err error) error {
 }
 
 // Write queues a record, and blocks while the queue is full. Flush reports what became of it.
-func (w *Writer) Write(ctx context.Context, record *kgo.Record) { w.client.Produce(ctx, record, w.settle) }
+func (w *Writer) Write(ctx context.Context, record *kgo.Record) {
+	w.client.Produce(ctx, record, w.settle)
+}
 
 // Flush waits until the brokers have every record, each of which then has its Offset.
 func (w *Writer) Flush(ctx context.Context) error {
@@ -88,6 +90,9 @@ func (w *Writer) Flush(ctx context.Context) error {
 	}
 	return Failed(err, "writing records")
 }
+
+// Failed says that Flush would fail.
+func (w *Writer) Failed() bool { return w.failure.Load() != nil }
 
 // Close drops the records that are queued.
 func (w *Writer) Close() { w.client.Close() }

@@ -4,6 +4,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,8 +41,8 @@ type label struct {
 
 // Config is what a Folder needs.
 type Config struct {
-	// Dir is made if need be. If it is empty, a temporary folder is made, which Close removes.
-	Dir        string
+	// Dir is made if need be. If it is empty, a temporary folder is made, which Close removes: in Under, if that is set.
+	Dir, Under string
 	Worker     string
 	CacheBytes int
 	Logger     *slog.Logger
@@ -72,10 +73,11 @@ func Open(config Config) (*Folder, error) {
 }
 
 func (f *Folder) open(config Config) (err error) {
-	if f.temporary {
-		f.dir, err = os.MkdirTemp("", "sillage-stream-")
-	} else {
-		err = os.MkdirAll(f.dir, 0o700)
+	if dir := cmp.Or(config.Dir, config.Under); dir != "" {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err == nil && f.temporary {
+		f.dir, err = os.MkdirTemp(config.Under, "sillage-stream-")
 	}
 	if err != nil {
 		return err

@@ -1,0 +1,84 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/stream/internal/kafka"
+	"github.com/sillage-io/sillage/stream/internal/manifest"
+	"github.com/sillage-io/sillage/stream/internal/member"
+	"github.com/sillage-io/sillage/stream/internal/store"
+)
+
+// Reset makes a stopped job forget its state and offsets, and start again from config.StartMillis.
+func Reset(ctx context.Context, config Config) error {
+	conn, err := kafka.Dial(ctx, config.Client, "")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	log := manifest.NewLog(conn, config.Job)
+	stored, err := log.Read(ctx)
+	if err != nil {
+		return err
+	}
+	if stored.Revision == 0 {
+		return fmt.Errorf("there is no job %s: topic %s does not exist, or is empty", config.Job, log.Topic())
+	}
+	return wipe(ctx, conn, log, config, stored)
+}
+
+// Delete removes all that a stopped job has stored, apart from its results.
+func Delete(ctx context.Context, config Config) error {
+	conn, err := kafka.Dial(ctx, config.Client, "")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	log := manifest.NewLog(conn, config.Job)
+	stored, err := log.Read(ctx)
+	if err == nil && stored.Revision > 0 {
+		// If this is cut short, what is left is a job that has been reset.
+		if err = wipe(ctx, conn, log, config, stored); err == nil {
+			err = conn.Delete(ctx, log.Topic())
+		}
+	}
+	if err != nil || config.StateDir == "" {
+		return err
+	}
+	return store.Remove(config.StateDir)
+}
+
+func wipe(ctx context.Context, conn *kafka.Conn, log *manifest.Log, config Config, stored manifest.Manifest) error {
+	running := fmt.Errorf("job %s: %w; stop them first (one that was killed counts until its session times out)", config.Job, ErrRunning)
+	roster, err := member.Roster(ctx, conn, config.Job)
+	if err != nil {
+		return err
+	}
+	if len(roster) > 0 {
+		return running
+	}
+	if err := abortOrphans(ctx, conn, config, ""); err != nil {
+		return err
+	}
+	reset := stored.Reset(config.StartMillis)
+	if err := log.Propose(ctx, reset); err != nil {
+		return err
+	}
+	if stored, err = log.Read(ctx); err != nil {
+		return err
+	}
+	if len(stored.Steps) > 0 { // a worker started meanwhile
+		return running
+	}
+	if err := conn.Delete(ctx, reset.Retired...); err != nil {
+		return err
+	}
+	if _, err := conn.Admin.DeleteGroup(ctx, config.Job); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return kafka.Failed(err, "deleting group %s", config.Job)
+	}
+	return nil
+}
