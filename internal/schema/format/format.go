@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 // Kind is a schema language, named as in the registry's schemaType.
@@ -24,7 +25,17 @@ const (
 	MaxSourceBytes = 4 << 20 // a schema with its imports
 	MaxImports     = 1000
 	MaxDepth       = 100 // brackets open at once, in a schema or a JSON document
+	// maxUnfolded bounds what a few types that use each other twice can demand of a single value.
+	maxUnfolded = 100_000
 )
+
+// Limits on converting one record.
+const (
+	MaxDocumentBytes = 16 << 20 // as a payload, and as JSON
+	maxDocumentSteps = 5_000_000
+)
+
+const byteOrderMark = "\ufeff"
 
 // ErrLimit marks a schema or a payload that is refused for its size or depth.
 var ErrLimit = errors.New("over a limit")
@@ -70,9 +81,20 @@ func Parse(source Source) (Schema, error) {
 	if err := checkSize(source); err != nil {
 		return nil, err
 	}
-	source.Text = strings.TrimPrefix(source.Text, "\ufeff")
+	source.Text = strings.TrimPrefix(source.Text, byteOrderMark)
 	if strings.TrimSpace(source.Text) == "" {
 		return nil, errors.New("the schema is empty")
+	}
+	if !utf8.ValidString(source.Text) {
+		return nil, errors.New("the schema is not UTF-8")
+	}
+	switch source.Kind {
+	case Avro, "":
+		return parseAvro(source)
+	case Protobuf:
+		return parseProtobuf(source)
+	case JSON:
+		return parseJSONSchema(source)
 	}
 	return nil, fmt.Errorf("unknown schema type %q: use %s, %s or %s", source.Kind, Avro, Protobuf, JSON)
 }
@@ -92,4 +114,12 @@ func checkSize(source Source) error {
 		return fmt.Errorf("%w: the schema and its references have %d bytes, and may have %d", ErrLimit, total, MaxSourceBytes)
 	}
 	return nil
+}
+
+// selectWhole is Select for the languages in which a schema describes one value.
+func selectWhole(schema Schema, message string) (Schema, error) {
+	if message != "" {
+		return nil, fmt.Errorf("the schema is %s, and only %s has messages to choose from", schema.Kind(), Protobuf)
+	}
+	return schema, nil
 }

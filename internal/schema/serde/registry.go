@@ -78,6 +78,9 @@ func (r *Registry) Register(ctx context.Context, subject string, schema sr.Schem
 }
 
 func (r *Registry) load(ctx context.Context, id int, stored sr.Schema) (*Schema, error) {
+	if stored.Schema == "" {
+		return nil, fmt.Errorf("%w: its answer for schema %d holds no schema", ErrUnavailable, id)
+	}
 	imports := importer{client: r.client, seen: map[sr.SchemaReference]bool{}}
 	if err := imports.add(ctx, stored.References); err != nil {
 		return nil, fmt.Errorf("schema %d: %w", id, err)
@@ -145,5 +148,5 @@ func classify(err error, what string) error {
 	case response.StatusCode == http.StatusConflict, response.StatusCode == http.StatusUnprocessableEntity:
 		return fmt.Errorf("the registry refuses %s: %w", what, err)
 	}
-	return fmt.Errorf("%w: asking for %s: HTTP status %d: %.200s", ErrUnavailable, what, response.StatusCode, err.Error())
+	return fmt.Errorf("%w: asking for %s: HTTP status %d: %.200w", ErrUnavailable, what, response.StatusCode, err)
 }
