@@ -79,9 +79,11 @@ func (t *Timers) fire(to int64) bool {
 
 func (t *Timers) fireRead(entries []Entry, to int64) (fired int) {
 	for _, entry := range entries {
-		t.floor = entry.Key
 		at := TimeOf(entry.Key)
-		if at > to {
+		if at > to && fired > 0 {
+			break // those that fired may have set one before this
+		}
+		if t.floor = entry.Key; at > to {
 			break
 		}
 		t.set.Delete(entry.Key)
