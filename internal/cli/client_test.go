@@ -122,7 +122,7 @@ func TestValuesAreEscapedOnlyOnATerminal(t *testing.T) {
 		var out bytes.Buffer
 		w := newRecordWriter(&printer{stdout: &out})
 		w.terminal = terminal
-		if err := errors.Join(w.write(kgo.StringRecord("a\x1b[2J\tb")), w.flush()); err != nil || out.String() != want {
+		if err := errors.Join(w.write(kgo.StringRecord("a\x1b[2J\tb"), decodedRecord{}), w.flush()); err != nil || out.String() != want {
 			t.Errorf("terminal %v: got %q, %v", terminal, &out, err)
 		}
 	}

@@ -27,6 +27,7 @@ type consumption struct {
 	partition   *number
 	count       number
 	isolation   string
+	decoding    decoding
 }
 
 // The values of --isolation, as Kafka's clients spell them.
@@ -67,7 +68,8 @@ With --group, it resumes where the group left off and commits what it has printe
 		Example: `  broker consume orders --until end
   broker consume orders --from 15m --format json
   broker consume rides --from 2024-03-01 --until 2024-03-02
-  broker consume orders --group billing`,
+  broker consume orders --group billing
+  broker consume orders --decode`,
 		Args: exactArgs("TOPIC"),
 	}
 	flags := addClientFlags(cmd)
@@ -79,6 +81,9 @@ With --group, it resumes where the group left off and commits what it has printe
 			return usageErrorf("a group assigns partitions itself; pass --group or --partition, not both")
 		case options.from.kind == atTime && options.until.kind == atTime && options.until.time.Before(options.from.time):
 			return usageErrorf("--until %s is earlier than --from %s", options.until.text, options.from.text)
+		}
+		if err := options.decoding.checkUsage(flags.format == "json"); err != nil {
+			return err
 		}
 		// Dying of SIGPIPE would skip the last commit and leave the group waiting for this member.
 		signal.Ignore(syscall.SIGPIPE)
@@ -94,6 +99,7 @@ With --group, it resumes where the group left off and commits what it has printe
 	options.partition = addPartitionFlag(cmd, "read only this partition")
 	cmd.Flags().VarP(&options.count, "count", "n", "stop after this many records")
 	cmd.Flags().Var(oneOf(&options.isolation, readCommitted, readUncommitted), "isolation", "read_uncommitted also prints the records of open and aborted transactions")
+	options.decoding.addFlags(cmd)
 	flags.completeNames(cmd, topicNames)
 	return cmd
 }
@@ -114,6 +120,9 @@ type consumer struct {
 }
 
 func (o *consumption) run(ctx context.Context, c *client, topic string) error {
+	if err := o.decoding.connect(c); err != nil {
+		return err
+	}
 	bounds, err := o.readableExtent(ctx, c, topic)
 	if err != nil {
 		return err
@@ -182,7 +191,7 @@ func (r *consumer) loop(ctx context.Context) error {
 		pollCtx, cancel := context.WithTimeout(ctx, idleInterval)
 		fetches := r.fetcher.PollRecords(pollCtx, pollRecords)
 		cancel()
-		err := r.print(fetches)
+		err := r.print(ctx, fetches)
 		r.fetcher.AllowRebalance()
 		if err == nil {
 			err = r.checkErrors(fetches)
@@ -212,7 +221,9 @@ func (r *consumer) fixEndsWhenDue(ctx context.Context) error {
 	return err
 }
 
-func (r *consumer) print(fetches kgo.Fetches) error {
+// print stops at a record that cannot be decoded, having printed and marked those before it.
+func (r *consumer) print(ctx context.Context, fetches kgo.Fetches) error {
+	var undecodable error
 	passed := map[int32]kgo.EpochOffset{}
 	for record := range fetches.RecordsAll() {
 		if r.remaining == 0 {
@@ -226,13 +237,18 @@ func (r *consumer) print(fetches kgo.Fetches) error {
 			r.fetcher.PauseFetchPartitions(map[string][]int32{r.topicName: {record.Partition}})
 			continue
 		}
-		passed[record.Partition] = kgo.EpochOffset{Epoch: record.LeaderEpoch, Offset: record.Offset + 1}
 		if isData && (r.group != "" || !r.tooEarly(record) && !r.tooLate(record)) {
-			if err := r.out.write(record); err != nil {
-				return err
+			decoded, err := r.decoding.decode(ctx, record)
+			if err == nil {
+				if err := r.out.write(record, decoded); err != nil {
+					return err
+				}
+				r.remaining--
+			} else if undecodable = r.decoding.failure(ctx, r.printer, err); undecodable != nil {
+				break
 			}
-			r.remaining--
 		}
+		passed[record.Partition] = kgo.EpochOffset{Epoch: record.LeaderEpoch, Offset: record.Offset + 1}
 	}
 	if err := r.out.flush(); err != nil {
 		return err
@@ -240,7 +256,7 @@ func (r *consumer) print(fetches kgo.Fetches) error {
 	if r.group != "" {
 		r.fetcher.MarkCommitOffsets(map[string]map[int32]kgo.EpochOffset{r.topicName: passed})
 	}
-	return nil
+	return undecodable
 }
 
 // tooEarly catches times out of order, and an offset that was past the end at the start.

@@ -29,11 +29,14 @@ func newRecordWriter(p *printer) *recordWriter {
 	return w
 }
 
-func (w *recordWriter) write(record *kgo.Record) error {
+func (w *recordWriter) write(record *kgo.Record, decoded decodedRecord) error {
 	if w.json != nil {
-		return w.json.Encode(newJSONRecord(record))
+		return w.json.Encode(decoded.in(newJSONRecord(record)))
 	}
 	value := record.Value
+	if decoded.value.json != nil {
+		value = decoded.value.json
+	}
 	if w.terminal {
 		value = []byte(printableLines(string(value)))
 	}
@@ -66,13 +69,15 @@ type jsonRecord struct {
 }
 
 type jsonKey struct {
-	Key         *string `json:"key"`
-	KeyEncoding string  `json:"key_encoding,omitempty"`
+	Key         any    `json:"key"` // a *string, or the JSON that a schema gave
+	KeyEncoding string `json:"key_encoding,omitempty"`
+	KeySchemaID *int   `json:"key_schema_id,omitempty"`
 }
 
 type jsonValue struct {
-	Value         *string `json:"value"`
-	ValueEncoding string  `json:"value_encoding,omitempty"`
+	Value         any    `json:"value"`
+	ValueEncoding string `json:"value_encoding,omitempty"`
+	ValueSchemaID *int   `json:"value_schema_id,omitempty"`
 }
 
 type jsonPair struct {

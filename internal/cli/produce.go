@@ -23,6 +23,7 @@ type production struct {
 	key       []byte
 	headers   pairs
 	partition *number
+	schemas   produceSchemas
 }
 
 func newProduceCommand() *cobra.Command {
@@ -36,10 +37,14 @@ func newProduceCommand() *cobra.Command {
 keeps the order of the input. A file is checked to its end before any of it is sent.
 
 A CSV row becomes a JSON object keyed by the header. An empty cell is null, and
-any other is a string, exactly as written, unless --number-fields names its column.`,
+any other is a string, exactly as written, unless --number-fields names its column.
+
+With --schema, each JSON value or CSV row is encoded with a schema from the registry,
+as Confluent's serializers would. The schema then gives each column its type.`,
 		Example: `  echo hello | broker produce greetings
   broker produce events --file events.jsonl --key-field user.id -H source=import
-  broker produce rides --file rides.csv --time-field pickup --number-fields fare,tip`,
+  broker produce rides --file rides.csv --time-field pickup --number-fields fare,tip
+  broker produce orders --file orders.csv --schema latest`,
 		Args: exactArgs("TOPIC"),
 	}
 	client := addClientFlags(cmd)
@@ -67,6 +72,7 @@ any other is a string, exactly as written, unless --number-fields names its colu
 	flags.StringVar(&delimiter, "delimiter", "", "the `CHARACTER` between CSV cells, or tab (default: the one in the header)")
 	flags.StringSliceVar(&p.options.Columns, "columns", nil, "column names for a CSV that has no header, as `NAME,...`")
 	flags.StringSliceVar(&p.options.NumberFields, "number-fields", nil, "CSV columns to write as JSON numbers, as `NAME,...`")
+	p.schemas.addFlags(cmd)
 	client.completeNames(cmd, topicNames)
 	return cmd
 }
@@ -77,9 +83,14 @@ func (p *production) checkUsage(cmd *cobra.Command, delimiter string) error {
 	given := cmd.Flags().Changed
 	if !given("input") {
 		var known bool
-		if p.options.Format, known = formatsByExtension[strings.ToLower(filepath.Ext(p.file))]; !known {
+		if p.options.Format, known = formatsByExtension[strings.ToLower(filepath.Ext(p.file))]; !known && given("schema") {
+			p.options.Format = input.JSONL
+		} else if !known {
 			p.options.Format = input.Lines
 		}
+	}
+	if err := p.schemas.checkUsage(cmd, p.options.Format); err != nil {
+		return err
 	}
 	for _, flag := range []string{"file", "key-field", "time-field", "columns", "number-fields"} {
 		if value := cmd.Flag(flag).Value.String(); given(flag) && (value == "" || value == "[]") {
@@ -99,7 +110,7 @@ func (p *production) checkUsage(cmd *cobra.Command, delimiter string) error {
 	switch {
 	case given("key") && given("key-field"):
 		return usageErrorf("pass --key or --key-field, not both")
-	case given("time-format") && !given("time-field"):
+	case given("time-format") && !given("time-field") && (!given("schema") || p.options.Format != input.CSV):
 		return usageErrorf("--time-format needs --time-field")
 	case !utf8.ValidString(strings.Join(p.options.Columns, ",")):
 		return usageErrorf("--columns is not UTF-8")
@@ -135,6 +146,9 @@ func (p *production) run(cmd *cobra.Command, flags *clientFlags, topic string) e
 func (p *production) produce(ctx context.Context, c *client, topic string, source io.Reader) (delivery, error) {
 	target, err := c.produceTarget(ctx, topic, p.partition)
 	if err != nil {
+		return delivery{}, err
+	}
+	if err := p.schemas.fetch(ctx, c, topic, &p.options); err != nil {
 		return delivery{}, err
 	}
 	total := int64(unknownTotal)
@@ -200,6 +214,7 @@ type recordSource struct {
 	reader   *input.Reader
 	template kgo.Record
 	target   *produceTarget
+	schemas  *produceSchemas
 }
 
 type lineRecord struct {
@@ -212,7 +227,7 @@ func (p *production) records(source io.Reader, target *produceTarget) *recordSou
 	for _, header := range p.headers {
 		template.Headers = append(template.Headers, kgo.RecordHeader{Key: header.key, Value: []byte(header.value)})
 	}
-	return &recordSource{input.NewReader(source, p.options), template, target}
+	return &recordSource{input.NewReader(source, p.options), template, target, &p.schemas}
 }
 
 func (s *recordSource) next() (lineRecord, error) {
@@ -225,7 +240,10 @@ func (s *recordSource) next() (lineRecord, error) {
 	if read.Key != nil {
 		record.Key = read.Key
 	}
-	if err := s.target.check(&record); err != nil {
+	if err = s.schemas.encode(&record); err == nil {
+		err = s.target.check(&record)
+	}
+	if err != nil {
 		return lineRecord{}, &input.Error{Line: read.Line, Err: err}
 	}
 	return lineRecord{read.Line, &record}, nil

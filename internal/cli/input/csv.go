@@ -71,7 +71,7 @@ func (r *Reader) rowRecord(cells [][]byte, lineBytes int) (Record, error) {
 	if len(cells) != len(t.columns) {
 		return Record{}, t.raggedError(len(cells))
 	}
-	value, err := t.object(cells, lineBytes)
+	value, err := t.object(cells, lineBytes, r.options.TimeFormat)
 	if err != nil {
 		return Record{}, err
 	}
@@ -102,7 +102,7 @@ var jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9
 // object writes a row as JSON. Cells are strings unless their whole column was
 // declared numeric: judging each by its looks would make 02134 a string and
 // 10001 a number in one column, and many readers round long numbers.
-func (t *table) object(cells [][]byte, lineBytes int) ([]byte, error) {
+func (t *table) object(cells [][]byte, lineBytes int, times TimeFormat) ([]byte, error) {
 	size := lineBytes + len("{}")
 	for _, c := range t.columns {
 		size += len(c.prefix) + len("null")
@@ -116,11 +116,19 @@ func (t *table) object(cells [][]byte, lineBytes int) ([]byte, error) {
 			}
 			continue
 		}
+		if c.field != nil && leftOut(c.field, cell) {
+			continue
+		}
 		if len(out) > 1 {
 			out = append(out, ',')
 		}
 		out = append(out, c.prefix...)
 		switch {
+		case c.field != nil:
+			var err error
+			if out, err = appendTyped(out, c.field, cell, times); err != nil {
+				return nil, fmt.Errorf("field %q: %w", c.name, err)
+			}
 		case len(cell) == 0:
 			out = append(out, "null"...)
 		case !c.number:

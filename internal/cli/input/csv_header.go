@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sillage-io/sillage/internal/schema/format"
 )
 
 const (
@@ -29,6 +31,7 @@ type column struct {
 	name   string // empty for a column that must stay empty
 	prefix []byte // the name as JSON, and a colon
 	number bool
+	field  *format.Field // under Options.Fields
 }
 
 // readHeader sets r.table. Under --columns the first row is data, so it
@@ -125,6 +128,7 @@ func (t *table) nameColumns(names []string, options Options) error {
 			t.columns[i].number = true
 		}
 	}
+	t.typeColumns(options.Fields)
 	return nil
 }
 

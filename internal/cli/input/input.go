@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/sillage-io/sillage/internal/schema/format"
 )
 
 // Format says how input is divided into records.
@@ -37,6 +39,8 @@ type Options struct {
 	Delimiter    byte     // 0 detects it
 	Columns      []string // set when the CSV has no header
 	NumberFields []string
+	// Fields, if set, gives the columns their types in place of NumberFields.
+	Fields []format.Field
 }
 
 // Record is one line or row. The caller owns its bytes.
