@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sillage-io/sillage/internal/backup"
+	"github.com/sillage-io/sillage/internal/cluster/metadata"
 )
 
 // partitionsAtOnce is how many partitions a backup or a restore copies at a time.
@@ -22,8 +24,8 @@ func newBackupCommand() *cobra.Command {
 	var only []string
 	cmd := &cobra.Command{
 		Use:   "backup DIR",
-		Short: "Copy topics, configs and group offsets to a folder",
-		Long: `Copy a running cluster's topics, configs and group offsets to a new folder.
+		Short: "Copy topics, schemas, configs and group offsets to a folder",
+		Long: `Copy a running cluster's topics, schemas, configs and group offsets to a new folder.
 
 Each partition is copied up to where it ended when the backup began, without
 open or aborted transactions. A compacted one may be copied further. The cluster
@@ -111,13 +113,13 @@ func (c *client) surveyForBackup(ctx context.Context, only []string) (backup.Man
 	if err != nil {
 		return manifest, fmt.Errorf("read the groups: %w", refusal(err, ""))
 	}
-	metadata, err := c.admin.Metadata(ctx, only...)
+	cluster, err := c.admin.Metadata(ctx, only...)
 	if err != nil {
 		return manifest, fmt.Errorf("list the topics: %w", refusal(err, ""))
 	}
-	metadata.Topics.FilterInternal()
-	manifest.ClusterID = metadata.Cluster
-	if manifest.Topics, err = c.saveTopics(ctx, metadata.Topics); err != nil {
+	maps.DeleteFunc(cluster.Topics, func(name string, topic kadm.TopicDetail) bool { return topic.IsInternal && name != metadata.SchemaTopic })
+	manifest.ClusterID = cluster.Cluster
+	if manifest.Topics, err = c.saveTopics(ctx, cluster.Topics); err != nil {
 		return manifest, err
 	}
 	manifest.Groups = groupsWithin(groups, manifest.Topics, len(only) == 0)

@@ -109,12 +109,19 @@ func checkBrokers(addresses []string) error {
 	return nil
 }
 
+func (f *clientFlags) checkTimeout() error {
+	if f.timeout < minTimeout || f.timeout > maxTimeout {
+		return usageErrorf("--timeout must be between %v and %v", minTimeout, maxTimeout)
+	}
+	return nil
+}
+
 func (f *clientFlags) options(cluster access) ([]kgo.Opt, error) {
 	if err := checkBrokers(cluster.brokers()); err != nil {
 		return nil, err
 	}
-	if f.timeout < minTimeout || f.timeout > maxTimeout {
-		return nil, usageErrorf("--timeout must be between %v and %v", minTimeout, maxTimeout)
+	if err := f.checkTimeout(); err != nil {
+		return nil, err
 	}
 	// A third each, so that a silent broker leaves time to try the next.
 	dialer, err := cluster.dialer(f.timeout / 3)

@@ -13,11 +13,21 @@ import (
 
 const clusterReader = "describe on the cluster and on every topic"
 
+const schemaSettingNeeds = "describe on the subject's topic; for a change, alter-configs on it, and on the cluster with no subject"
+
 // permissionsNeeded says what ACLs each command needs. Read, write, delete and alter each imply describe.
 var permissionsNeeded = map[string]string{
 	"quota set":    "alter-configs on the cluster",
 	"quota list":   "describe-configs on the cluster",
 	"quota delete": "alter-configs on the cluster",
+
+	"schema list":          "describe on the subjects' topics",
+	"schema get":           "describe on the subject's topic",
+	"schema check":         "describe on the topics of the subject and of its references",
+	"schema register":      "write on the subject's topic, and describe on those of its references; for --id, alter-configs on the cluster",
+	"schema delete":        "delete on the subject's topic",
+	"schema compatibility": schemaSettingNeeds,
+	"schema mode":          schemaSettingNeeds + " or for IMPORT",
 
 	"topic create":         "create on the topic or on the cluster",
 	"topic describe":       "describe and describe-configs on the topic",
@@ -86,7 +96,7 @@ func isDenial(err error) bool {
 
 // explainDenial adds what the command needs to an error that came of an ACL.
 func explainDenial(cmd *cobra.Command, err error) error {
-	if !isDenial(err) {
+	if !isDenial(err) && !hasRegistryCode(err, registryDenied) {
 		return err
 	}
 	needs, known := permissionsNeeded[strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()+" ")]

@@ -27,6 +27,48 @@ const (
 	tokenReuse = 10 * time.Second
 )
 
+// The registry's error codes that commands act on.
+const (
+	registryDenied          = 40301
+	registryNoSubject       = 40401
+	registrySubjectDeleted  = 40404
+	registryVersionDeleted  = 40406
+	registryNoSubjectConfig = 40408
+	registryNoSubjectMode   = 40409
+	registryNotPermitted    = 42205
+)
+
+func hasRegistryCode(err error, codes ...int) bool {
+	answer, ok := errors.AsType[*sr.ResponseError](err)
+	return ok && slices.Contains(codes, answer.ErrorCode)
+}
+
+// runOnRegistry is run for a command that asks only the registry.
+func (f *clientFlags) runOnRegistry(cmd *cobra.Command, command func(context.Context, registryClient) error) error {
+	cluster, err := resolveAccess(cmd)
+	if err == nil {
+		err = f.checkTimeout()
+	}
+	if err != nil {
+		return err
+	}
+	registry, err := cluster.registryClient(cmd, f.timeout)
+	if err != nil {
+		return err
+	}
+	err = command(cmd.Context(), registryClient{newPrinter(cmd, f.format == "json"), registry})
+	if cmd.Context().Err() != nil && errors.Is(err, context.Canceled) {
+		return errInterrupted
+	}
+	return registryFailure(err)
+}
+
+// registryClient is a command's connection to the registry, and its output.
+type registryClient struct {
+	*printer
+	*sr.Client
+}
+
 // addRegistryFlag gives --registry to cmd and to the commands under it.
 func addRegistryFlag(cmd *cobra.Command) {
 	cmd.PersistentFlags().String(registryFlag, "", "the schema registry, as `URL,...` (default: port "+defaultRegistryPort+" of the brokers' hosts)")
@@ -156,6 +198,8 @@ func registryFailure(err error) error {
 		switch {
 		case answer.StatusCode == http.StatusUnauthorized:
 			return wordedError{errors.New("the registry wants a login, or refused this one; check --username and its password, --token-file or --tls-cert"), err}
+		case answer.StatusCode == http.StatusForbidden && answer.Message == "this route needs https":
+			return wordedError{errors.New("the registry takes logins only over TLS; add --tls, or give --registry an https URL"), err}
 		case answer.ErrorCode == 0:
 			return wordedError{fmt.Errorf("%s answers with status %d and %.200q; check --registry", answer.URL, answer.StatusCode, strings.TrimSpace(string(answer.Raw))), err}
 		}

@@ -112,6 +112,10 @@ func (r *restore) plan(ctx context.Context, c *client, manifest backup.Manifest)
 	reduced := 0
 	for _, topic := range manifest.Topics {
 		if existing, exists := cluster.Topics[topic.Name]; exists {
+			if !r.resume && topic.Name == metadata.SchemaTopic {
+				return nil, fmt.Errorf("the backup has schemas, and this cluster's registry is in use, so their ids could clash; name the other topics with --topic, "+
+					"or pass --resume if an interrupted restore made %s", topic.Name)
+			}
 			if !r.resume || len(existing.Partitions) != len(topic.Partitions) {
 				return nil, fmt.Errorf("topic %q exists; delete it, choose others with --topic, or pass --resume if an interrupted restore made it", topic.Name)
 			}
@@ -122,7 +126,9 @@ func (r *restore) plan(ctx context.Context, c *client, manifest backup.Manifest)
 		}
 		configs := maps.Collect(maps.All(topic.Configs))
 		for _, override := range r.overrides {
-			configs[override.key] = override.value
+			if topic.Name != metadata.SchemaTopic {
+				configs[override.key] = override.value
+			}
 		}
 		create := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: int32(len(topic.Partitions)), ReplicationFactor: int16(min(topic.Replicas, len(cluster.Brokers)))}
 		for name, value := range configs {
@@ -173,7 +179,7 @@ func (c *client) restoreAll(ctx context.Context, dir string, manifest backup.Man
 				starts[int32(index)] = partition.Start
 			}
 		}
-		if len(starts) == 0 {
+		if len(starts) == 0 || topic.Name == metadata.SchemaTopic {
 			continue
 		}
 		// A topic that is only compacted cannot be trimmed, and begins with a gap instead.

@@ -39,6 +39,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newACLCommand(), newLogCommand())
 	root.AddCommand(newQuotaCommand())
 	root.AddCommand(newTxnCommand())
+	root.AddCommand(newSchemaCommand())
 	root.AddCommand(newTopicCommand(), newGroupCommand(), newProduceCommand(), newConsumeCommand(), newClusterCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newHealthCommand(), newVersionCommand())
 	root.AddCommand(newUserCommand(), newProfileCommand())

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/sillage-io/sillage/internal/auth/login"
 	"github.com/sillage-io/sillage/internal/auth/sasl"
 	"github.com/sillage-io/sillage/internal/lobby"
+	"github.com/sillage-io/sillage/internal/schema"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -86,9 +88,11 @@ func (h *httpServer) open(broker httpBroker) {
 
 type principalKey struct{}
 
+func principalOf(r *http.Request) string { return r.Context().Value(principalKey{}).(string) }
+
 func (h *httpServer) serveGuarded(w http.ResponseWriter, r *http.Request) {
 	if !h.isOpen.Load() {
-		answerProbe(w, errStarting)
+		refuseHTTP(w, r, errStarting.Error(), http.StatusServiceUnavailable)
 	} else if principal, ok := h.identify(w, r); ok {
 		h.guarded.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), principalKey{}, principal)))
 	}
@@ -98,12 +102,31 @@ func (h *httpServer) serveGuarded(w http.ResponseWriter, r *http.Request) {
 func (h *httpServer) mount(pattern string, needs acl.Operation, handler http.Handler) {
 	h.guarded.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		host, _, _ := net.SplitHostPort(r.RemoteAddr)
-		if err := h.broker.AuthorizeHTTP(r.Context().Value(principalKey{}).(string), host, needs); err != nil {
+		if err := h.broker.AuthorizeHTTP(principalOf(r), host, needs); err != nil {
 			http.Error(w, *protocol.ErrorMessage(err), http.StatusForbidden)
 			return
 		}
 		handler.ServeHTTP(w, r)
 	})
+}
+
+// mountRegistry adds the schema registry's routes, which check the ACLs of each subject themselves.
+func (h *httpServer) mountRegistry(forward schema.Forward) {
+	handler := sync.OnceValue(func() http.Handler { return schema.NewHandler(forward, principalOf) })
+	for _, root := range schema.Roots {
+		for _, pattern := range []string{"/" + root, "/" + root + "/"} {
+			h.guarded.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
+		}
+	}
+}
+
+// refuseHTTP answers in the form that the route's clients read.
+func refuseHTTP(w http.ResponseWriter, r *http.Request, message string, status int) {
+	if schema.Owns(r) {
+		schema.Refuse(w, r, message, status)
+	} else {
+		http.Error(w, message, status)
+	}
 }
 
 func answerProbe(w http.ResponseWriter, problem error) {

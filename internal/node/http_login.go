@@ -23,7 +23,7 @@ func (h *httpServer) identify(w http.ResponseWriter, r *http.Request) (principal
 	if conn, _ := r.Context().Value(connKey{}).(*eitherConn); conn != nil && conn.secured != nil {
 		proof.Chain = conn.secured.ConnectionState().PeerCertificates
 	} else if h.guards.httpTLS != nil && !h.guards.httpIsOpen {
-		http.Error(w, "this route needs https", http.StatusForbidden)
+		refuseHTTP(w, r, "this route needs https", http.StatusForbidden)
 		return "", false
 	}
 	if token, isBearer := sasl.CutBearer(r.Header.Get("Authorization")); isBearer {
@@ -46,7 +46,7 @@ func (h *httpServer) identify(w http.ResponseWriter, r *http.Request) (principal
 		}
 	}
 	w.Header()["Www-Authenticate"] = []string{`Basic realm="sillage", charset="UTF-8"`, `Bearer realm="sillage"`}
-	http.Error(w, "log in with the password, token or certificate that a Kafka listener takes", http.StatusUnauthorized)
+	refuseHTTP(w, r, "log in with the password, token or certificate that a Kafka listener takes", http.StatusUnauthorized)
 	return "", false
 }
 

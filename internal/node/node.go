@@ -151,6 +151,7 @@ func (n *Node) startParts(ctx context.Context, config *Config) error {
 		IdleTimeout:     n.member.Settings().ConnectionMaxIdle,
 	})
 	n.mountObserving(config)
+	n.http.mountRegistry(n.server.AskRegistry)
 	n.http.open(n.server)
 	for _, client := range n.ports.clients {
 		n.server.Serve(client.name, client.socket)

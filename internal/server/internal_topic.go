@@ -165,9 +165,14 @@ func awaitInSync(ctx context.Context, replica cluster.Replica) error {
 }
 
 func (l internalLog) Read(ctx context.Context, visit func(protocol.Batch) error) error {
+	return l.readFrom(ctx, 0, visit)
+}
+
+func (l internalLog) readFrom(ctx context.Context, offset int64, visit func(protocol.Batch) error) error {
 	defer l.replica.HoldCleaning()()
 	var chunk []byte
-	for offset, end := l.replica.Bounds(); offset < end && ctx.Err() == nil; {
+	start, end := l.replica.Bounds()
+	for offset = max(offset, start); offset < end && ctx.Err() == nil; {
 		batches, err := l.replica.Read(offset, loadChunkBytes, true)
 		if err != nil {
 			return err

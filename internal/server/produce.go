@@ -123,6 +123,7 @@ func (s *Server) admitWrite(
 		return write, kerr.UnknownTopicOrPartition
 	}
 	batch, err := protocol.SingleBatch(sent.Records, request.Version >= 7)
+	tag, restoring := restoreTag(request)
 	switch {
 	case err != nil:
 		return write, err
@@ -130,7 +131,7 @@ func (s *Server) admitWrite(
 		return write, protocol.Errorf(kerr.TransactionalIDAuthorizationFailed, "A transactional batch needs a transactional id.")
 	case request.Acks != acksNone && request.Acks != acksLeader && request.Acks != acksAll:
 		return write, kerr.InvalidRequiredAcks
-	case metadata.IsInternal(topic.Name):
+	case metadata.IsInternal(topic.Name) && (!restoring || topic.Name != schemaTopic):
 		return write, protocol.Errorf(kerr.InvalidTopicException, "Clients may not write to the internal topic %s.", topic.Name)
 	case ctx.Err() != nil:
 		return write, ctx.Err()
@@ -139,7 +140,7 @@ func (s *Server) admitWrite(
 		return write, err
 	}
 	write.RequireInSync, write.FromProducer = request.Acks == acksAll, true
-	if tag, restoring := restoreTag(request); restoring {
+	if restoring {
 		return s.admitRestored(from, topic.Name, tag, write, batch)
 	}
 	rules := batchRules(write.Replica.Settings, now)

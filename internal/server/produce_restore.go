@@ -30,5 +30,8 @@ func (s *Server) admitRestored(from caller, topic string, tag []byte, write clus
 		return write, protocol.Errorf(kerr.UnsupportedVersion, "This broker takes restores of version %d only.", protocol.RestoreVersion)
 	}
 	write.Batch, write.Guard = batch, batch.LastOffset()+1
-	return write, protocol.CheckRestored(batch)
+	if err := protocol.CheckRestored(batch); err != nil || topic != schemaTopic {
+		return write, err
+	}
+	return write, s.admitRestoredSchemas(from, batch)
 }

@@ -50,6 +50,8 @@ type Server struct {
 	txns   transactions
 	shares shares
 
+	schemas schemas
+
 	// malformedLogRate keeps a stranger from filling the disk with warnings.
 	malformedLogRate *rate.Limiter
 
@@ -92,6 +94,7 @@ func New(config Config) *Server {
 	s.startGroups()
 	s.startTransactions()
 	s.startShares()
+	s.startRegistry()
 	s.startMetrics()
 	return s
 }

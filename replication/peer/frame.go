@@ -52,6 +52,7 @@ const (
 	PartitionBounds
 	MeasureLag
 	BlameFile
+	SchemaRegistry
 
 	answerOK    Method = 254
 	answerError Method = 255

@@ -41,12 +41,15 @@ const TransactionTopic = "__transaction_state"
 // ShareStateTopic holds the progress of share groups.
 const ShareStateTopic = "__share_group_state"
 
+// SchemaTopic holds the schema registry. Its name leaves _schemas to a Confluent registry that runs on this cluster.
+const SchemaTopic = "__schemas"
+
 // internalPrefix begins the name of every internal topic.
 const internalPrefix = "__"
 
-// IsInternal reports whether a topic's name is one that Kafka keeps for its coordinators.
+// IsInternal reports whether a topic's name is kept for a coordinator, as in Kafka, or for the registry.
 func IsInternal(name string) bool {
-	return name == OffsetsTopic || name == TransactionTopic || name == ShareStateTopic
+	return name == OffsetsTopic || name == TransactionTopic || name == ShareStateTopic || name == SchemaTopic
 }
 
 // NewID returns a random id for a topic or a cluster. As in Kafka, its text never starts with a dash.
