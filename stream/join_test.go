@@ -307,3 +307,17 @@ func TestMistakesInAJoinAreNamed(t *testing.T) {
 		wantDriverFailure(t, p, func(*stream.Driver) {}, want)
 	}
 }
+
+func TestAnAggregatesPanesCanBeATable(t *testing.T) {
+	p := stream.New("joins")
+	panes := stream.Aggregate(itemsOf(p, "right", inPlace), "count", stream.Global().Trigger(stream.AfterCount(1)).Retracting(), stream.Count[item]())
+	counts := stream.KeyBy(panes, "counts", func(p stream.Pane[string, int64]) string { return p.Key }, inPlace).Table("counts")
+	stream.Map(stream.JoinTable(itemsOf(p, "left", inPlace), counts, "join", stream.InnerJoin).Stream(),
+		func(p stream.Pair[item, stream.Pane[string, int64]]) string { return fmt.Sprint(p.Right.Value) }).To("out", stream.String())
+	d := stream.NewDriver(t, p, graphNoon)
+	for _, topic := range []string{"left", "right", "left", "right", "right", "left"} {
+		sendItem(d, topic, "a", 0, 1)
+		d.Restart()
+	}
+	wantPairs(t, d, "1", "3")
+}

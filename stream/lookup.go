@@ -1,11 +1,18 @@
 package stream
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/sillage-io/sillage/stream/internal/flow"
 )
+
+// Lookup returns a key's value as of the job's last commit. It waits while the key's task is being restored or moved,
+// and returns [ErrOtherWorker] if another worker has that task.
+func (t Table[K, V]) Lookup(ctx context.Context, job *Job, key K) (value V, found bool, err error) {
+	return t.lookup(key, func(key []byte) ([]byte, bool, error) { return job.committed(ctx, t.node(), tableCollection, key) })
+}
 
 // Lookup is [Table.Lookup] for a pipeline under test.
 func Lookup[K, V any](d *Driver, table Table[K, V], key K) (value V, found bool) {
