@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,7 +24,11 @@ const offsetCollection = "#offset"
 // deployedKey holds the Deployed of the manifest that the task last ran under.
 var deployedKey = []byte("#task\x00")
 
-const slabRecords = 128
+const (
+	slabRecords = 128
+	// maxChangeBytes leaves room for a batch's header.
+	maxChangeBytes = kafka.MaxBatchBytes - 1024
+)
 
 // task is a flow.Task with its state and its changelog.
 type task struct {
@@ -45,7 +50,8 @@ type task struct {
 	slab        []kgo.Record
 	lastChange  *kgo.Record // nil if there was none since the last commit
 	wrote       bool        // an output, since the last commit
-	announced   bool        // as finished
+	tooLarge    error
+	announced   bool // as finished
 }
 
 func (t *task) readInt(key []byte) (int64, error) {
@@ -62,6 +68,11 @@ func (t *task) readInt(key []byte) (int64, error) {
 
 // change sends a change to the changelog. The state shows it once it has been committed.
 func (t *task) change(key, value []byte) {
+	if bytes := len(key) + len(value); bytes > maxChangeBytes {
+		parts := strings.SplitN(string(key), "\x00", 3)
+		t.tooLarge = fmt.Errorf("the state of %s for the key %.200q is %d bytes, and must be under 8 MiB", parts[0], parts[len(parts)-1], bytes)
+		return
+	}
 	if len(t.slab) == 0 {
 		t.slab = make([]kgo.Record, slabRecords)
 	}
@@ -127,6 +138,9 @@ func (t *task) work(until time.Time, room *atomic.Int64) (err error) {
 func (t *task) flush(ctx context.Context, deployed int64) error {
 	if err := t.engine.Flush(ctx, t.change); err != nil {
 		return err
+	}
+	if t.tooLarge != nil {
+		return t.tooLarge
 	}
 	for i, in := range t.inlets {
 		if in.pump == nil && in.position() != t.saved[i] {

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, dir string) *Folder {
+	t.Helper()
+	folder, err := Open(Config{Dir: dir, Worker: "w", Logger: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	return folder
+}
+
+func stateOf(t *testing.T, folder *Folder, partition int32) *State {
+	t.Helper()
+	state, err := folder.State(ID{Partition: partition})
+	must(t, err)
+	return state
+}
+
+func wantContent(t *testing.T, state *State, offset int64, want ...string) {
+	t.Helper()
+	var got []string
+	must(t, state.Scan(nil, nil, func(key, value []byte) bool {
+		got = append(got, fmt.Sprintf("%s=%s", key, value))
+		return true
+	}))
+	if at, _ := state.Checkpoint(); at != offset || !slices.Equal(got, want) {
+		t.Fatalf("got %q at offset %d, want %q at %d", got, at, want, offset)
+	}
+}
+
+func TestStatesAreApartAndHoldOnlyWhatWasSaved(t *testing.T) {
+	dir := t.TempDir()
+	folder := open(t, dir)
+	for partition := range int32(3) {
+		state := stateOf(t, folder, partition)
+		state.Apply([]byte("empty"), []byte{})
+		state.Apply([]byte("gone"), []byte("x"))
+		state.Apply([]byte("gone"), nil)
+		state.Apply([]byte("own"), fmt.Append(nil, partition))
+		wantContent(t, state, 0)
+		must(t, state.Save(7, time.Now()))
+		state.Apply([]byte("aborted"), []byte("x"))
+	}
+	must(t, folder.Close())
+
+	folder = open(t, dir)
+	defer func() { must(t, folder.Close()) }()
+	must(t, stateOf(t, folder, 0).Clear())
+	kept, err := folder.Prune(func(id ID, _ time.Time) bool { return id.Partition != 2 })
+	if err != nil || !slices.Equal(kept, []ID{{Partition: 1}}) || folder.Predecessor != "w" {
+		t.Fatalf("kept %v after %q: %v", kept, folder.Predecessor, err)
+	}
+	wantContent(t, stateOf(t, folder, 0), 0)
+	wantContent(t, stateOf(t, folder, 1), 7, "empty=", "own=1")
+	wantContent(t, stateOf(t, folder, 2), 0)
+}
+
+func TestADamagedDatabaseIsThrownAway(t *testing.T) {
+	dir := t.TempDir()
+	folder := open(t, dir)
+	state := stateOf(t, folder, 0)
+	state.Apply([]byte("a"), []byte("1"))
+	must(t, errors.Join(state.Save(1, time.Now()), folder.Close()))
+	tables, err := filepath.Glob(filepath.Join(dir, databaseDir, "*.sst"))
+	must(t, err)
+	data, err := os.ReadFile(tables[0])
+	must(t, err)
+	data[3] ^= 1
+	must(t, os.WriteFile(tables[0], data, 0o600))
+
+	folder = open(t, dir)
+	wantContent(t, stateOf(t, folder, 0), 0)
+	must(t, folder.Close())
+}
+
+func TestAFolderThatIsNewerOrNotOursIsLeftUntouched(t *testing.T) {
+	for name, want := range map[string]string{labelFile: "format version 2", databaseDir: "not a pipeline's"} {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(`{"version": 2}`), 0o600))
+		if _, err := Open(Config{Dir: dir}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		_ = Remove(dir) // whether or not it complains
+		if left, err := os.ReadDir(dir); len(left) != 1 || left[0].Name() != name {
+			t.Errorf("the folder has %v (%v)", left, err)
+		}
+	}
+}
