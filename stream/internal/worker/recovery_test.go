@@ -196,39 +196,41 @@ func TestAWorkerTakesOverAtOnceFromAKilledOneWithItsFolder(t *testing.T) {
 	r.wantCounts()
 }
 
+// withDatabase is the counter, with a custom sink too.
+func (r *rig) withDatabase(write func() error) *stream.Pipeline {
+	p, words := r.words()
+	counts := count(stream.KeyBy(words, "by-word", same), "count")
+	counts.To(r.out, stream.String())
+	counts.ToSink("database", stream.SinkFunc[string](func(context.Context, []stream.Record[string]) error { return write() }))
+	return p
+}
+
 func TestAnOutageGoesBackToTheLastCommit(t *testing.T) {
 	t.Parallel()
-	for name, options := range map[string][]stream.RunOption{"exactly once": nil, "at least once": {stream.AtLeastOnce()}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, 1)
-			var down atomic.Bool
-			down.Store(true)
-			p, words := r.words()
-			counts := count(stream.KeyBy(words, "by-word", same), "count")
-			counts.To(r.out, stream.String())
-			counts.ToSink("database", stream.SinkFunc[string](func(context.Context, []stream.Record[string]) error {
-				if down.Load() {
-					time.Sleep(20 * time.Millisecond) // for the results to leave
-					return fmt.Errorf("the database: %w", stream.ErrUnavailable)
-				}
-				return nil
-			}))
-			w := r.start(p, options...)
-			r.send(1, "a")
-			r.await("the worker says why it retries", func() bool { return strings.Contains(w.Status().Error, "the database") })
-			if options == nil {
-				down.Store(false)
-				r.wantCounts()
-				return
-			}
-			for _, result := range r.read(r.out, 2) {
-				if result != "a=1" {
-					t.Fatalf("got %s: a result may be repeated, but the state must count once", result)
-				}
-			}
-		})
-	}
+	r := newRig(t, 1)
+	var up atomic.Bool
+	w := r.start(r.withDatabase(func() error {
+		if !up.Load() {
+			return fmt.Errorf("no route: %w", stream.ErrUnavailable)
+		}
+		return nil
+	}))
+	r.send(3, "a")
+	r.await("the worker says why it retries", func() bool { return strings.Contains(w.Status().Error, "no route") })
+	up.Store(true)
+	r.wantCounts()
+}
+
+func TestAtLeastOnceRepeatsResultsButNotTheirEffectOnState(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	outcomes := make(chan error, 1)
+	defer close(outcomes)
+	r.start(r.withDatabase(func() error { return <-outcomes }), stream.AtLeastOnce())
+	r.send(1, "a")
+	r.want(r.out, "a=1") // while the commit waits for the database
+	outcomes <- stream.ErrUnavailable
+	r.want(r.out, "a=1", "a=1")
 }
 
 func TestABadRecordFailsTheRunAndCommitsNothingOfIt(t *testing.T) {

@@ -60,7 +60,7 @@ func TestAChangeThatWouldMisreadStateIsRefused(t *testing.T) {
 	r.wantCounts()
 	w.stop()
 	for want, build := range map[string]func(stream.Stream[string]) stream.Stream[string]{
-		`repartition "by-word": values was "string", and is "json"`: func(words stream.Stream[string]) stream.Stream[string] {
+		`repartition "by-word": values was "bytes", and is "json"`: func(words stream.Stream[string]) stream.Stream[string] {
 			return count(stream.KeyBy(words, "by-word", same, stream.WithCodec(stream.JSON[string]())), "count")
 		},
 		"has 2 partitions, and cannot change to 3": func(words stream.Stream[string]) stream.Stream[string] {
@@ -98,6 +98,7 @@ func TestAChangeThatWouldMisreadStateIsRefused(t *testing.T) {
 		_, err := r.admin.CreateTopic(t.Context(), 2, -1, nil, r.in)
 		return err == nil
 	})
+	r.client = r.newClient()
 	r.send(1, "a")
 	r.wantError(r.run(r.counter()), "was deleted and created again")
 }

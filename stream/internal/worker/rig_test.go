@@ -87,7 +87,7 @@ func (r *rig) must(err error) {
 func (r *rig) newClient(options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(r.brokers...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MetadataMinAge(10*time.Millisecond), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.AlwaysRetryEOF(),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))...)
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))...)
 	r.must(err)
 	r.Cleanup(client.Close)
 	return client
