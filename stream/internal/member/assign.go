@@ -1,7 +1,6 @@
 package member
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -17,89 +16,89 @@ type Claims struct {
 	Stored  []Task `json:"stored"` // their state is in its folder
 }
 
-// dealer spreads each stage evenly over the workers. What is left over of the stages is spread evenly too.
-type dealer struct {
-	tasks     [][]Task
-	stageLoad []map[string]int
-	spares    []int // each worker's tasks beyond its even share of their stage
-	taken     map[Task]bool
-
-	stageSize    map[string]int
-	stageSpares  map[string]int // not yet dealt
-	spareShare   int
-	largerShares int // how many workers may yet go beyond spareShare
+// hand is what a worker has been dealt, its strongest claims first.
+type hand struct {
+	tasks   []Task
+	byStage map[string]int
 }
 
-// assign returns each worker's tasks. As far as balance allows, a task stays where it runs, or else goes where its state is.
+func (h *hand) add(task Task) {
+	h.tasks = append(h.tasks, task)
+	h.byStage[task.Topic]++
+}
+
+func fewerTasks(a, b *hand) int { return len(a.tasks) - len(b.tasks) }
+
+// assign returns each worker's tasks. No worker has two more than another, of any stage or in all. As far as that
+// allows, a task stays where it runs, or else goes where its state is.
 func assign(tasks []Task, workers []Claims) [][]Task {
-	d := newDealer(tasks, len(workers))
-	for _, wanted := range []func(Claims) []Task{
-		func(c Claims) []Task { return c.Running },
-		func(c Claims) []Task { return c.Stored },
-	} {
-		for worker, claims := range workers {
-			for _, task := range wanted(claims) {
-				if taken, exists := d.taken[task]; exists && !taken && d.hasRoom(worker, task.Topic) {
-					d.give(worker, task)
-				}
+	hands := make([]*hand, len(workers))
+	for i := range hands {
+		hands[i] = &hand{byStage: map[string]int{}}
+	}
+	free := map[Task]bool{}
+	for _, task := range tasks {
+		free[task] = true
+	}
+	honourClaims(hands, workers, free)
+	for _, task := range slices.SortedFunc(maps.Keys(free), Task.Compare) {
+		slices.MinFunc(hands, func(a, b *hand) int {
+			if difference := a.byStage[task.Topic] - b.byStage[task.Topic]; difference != 0 {
+				return difference
+			}
+			return fewerTasks(a, b)
+		}).add(task)
+	}
+	level(hands)
+	given := make([][]Task, len(hands))
+	for i, h := range hands {
+		given[i] = h.tasks
+	}
+	return given
+}
+
+// honourClaims deals the tasks that are claimed, up to each worker's share of their stage.
+func honourClaims(hands []*hand, workers []Claims, free map[Task]bool) {
+	sizes, beyondShare := map[string]int{}, map[string]int{}
+	for task := range free {
+		sizes[task.Topic]++
+	}
+	take := func(h *hand, claimed []Task) {
+		for _, task := range claimed {
+			stage := task.Topic
+			share, remainder := sizes[stage]/len(hands), sizes[stage]%len(hands)
+			if !free[task] || h.byStage[stage] > share || h.byStage[stage] == share && beyondShare[stage] == remainder {
+				continue
+			}
+			if h.byStage[stage] == share {
+				beyondShare[stage]++
+			}
+			delete(free, task)
+			h.add(task)
+		}
+	}
+	for i, claims := range workers {
+		take(hands[i], claims.Running)
+	}
+	for i, claims := range workers {
+		take(hands[i], claims.Stored)
+	}
+}
+
+// level evens the totals. The fuller of two hands has more of some stage, so moving one of those keeps the stages even.
+func level(hands []*hand) {
+	for {
+		fullest, emptiest := slices.MaxFunc(hands, fewerTasks), slices.MinFunc(hands, fewerTasks)
+		if fewerTasks(fullest, emptiest) < 2 {
+			return
+		}
+		for i, task := range slices.Backward(fullest.tasks) {
+			if fullest.byStage[task.Topic] > emptiest.byStage[task.Topic] {
+				fullest.tasks = slices.Delete(fullest.tasks, i, i+1)
+				fullest.byStage[task.Topic]--
+				emptiest.add(task)
+				break
 			}
 		}
 	}
-	for _, task := range slices.SortedFunc(maps.Keys(d.taken), Task.Compare) {
-		if !d.taken[task] {
-			d.give(d.leastLoaded(task.Topic), task)
-		}
-	}
-	return d.tasks
-}
-
-func newDealer(tasks []Task, workers int) *dealer {
-	d := &dealer{
-		tasks: make([][]Task, workers), spares: make([]int, workers),
-		taken: map[Task]bool{}, stageSize: map[string]int{}, stageSpares: map[string]int{},
-	}
-	for range workers {
-		d.stageLoad = append(d.stageLoad, map[string]int{})
-	}
-	for _, task := range tasks {
-		d.taken[task] = false
-		d.stageSize[task.Topic]++
-	}
-	spares := 0
-	for stage, size := range d.stageSize {
-		d.stageSpares[stage] = size % workers
-		spares += size % workers
-	}
-	d.spareShare, d.largerShares = spares/workers, spares%workers
-	return d
-}
-
-func (d *dealer) share(stage string) int { return d.stageSize[stage] / len(d.tasks) }
-
-func (d *dealer) hasRoom(worker int, stage string) bool {
-	if load := d.stageLoad[worker][stage]; load != d.share(stage) {
-		return load < d.share(stage)
-	}
-	return d.stageSpares[stage] > 0 && (d.spares[worker] < d.spareShare || d.spares[worker] == d.spareShare && d.largerShares > 0)
-}
-
-func (d *dealer) leastLoaded(stage string) (least int) {
-	for worker := range d.tasks {
-		if cmp.Or(d.stageLoad[worker][stage]-d.stageLoad[least][stage], d.spares[worker]-d.spares[least]) < 0 {
-			least = worker
-		}
-	}
-	return least
-}
-
-func (d *dealer) give(worker int, task Task) {
-	if d.stageLoad[worker][task.Topic] == d.share(task.Topic) {
-		d.stageSpares[task.Topic]--
-		if d.spares[worker] == d.spareShare {
-			d.largerShares--
-		}
-		d.spares[worker]++
-	}
-	d.stageLoad[worker][task.Topic]++
-	d.tasks[worker], d.taken[task] = append(d.tasks[worker], task), true
 }

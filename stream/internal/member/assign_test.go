@@ -18,7 +18,7 @@ func TestTasksAreSpreadEvenlyAndStayWhereTheyCan(t *testing.T) {
 		}
 		workers := make([]Claims, 1+random.IntN(5))
 		first := assign(tasks, workers)
-		checkSpread(t, seed, tasks, first, 1)
+		checkSpread(t, seed, tasks, first)
 
 		for _, restarted := range []bool{false, true} {
 			for i := range workers {
@@ -32,11 +32,11 @@ func TestTasksAreSpreadEvenlyAndStayWhereTheyCan(t *testing.T) {
 				}
 			}
 		}
-		checkSpread(t, seed, tasks, assign(tasks, append(workers, Claims{Running: []Task{{Topic: "gone"}}})), 2)
+		checkSpread(t, seed, tasks, assign(tasks, append(workers, Claims{Running: []Task{{Topic: "gone"}}})))
 	}
 }
 
-func checkSpread(t *testing.T, seed uint64, tasks []Task, given [][]Task, maxGap int) {
+func checkSpread(t *testing.T, seed uint64, tasks []Task, given [][]Task) {
 	t.Helper()
 	if all := slices.SortedFunc(slices.Values(slices.Concat(given...)), Task.Compare); !slices.Equal(all, tasks) {
 		t.Fatalf("seed %d: %v were assigned as %v", seed, tasks, given)
@@ -53,7 +53,7 @@ func checkSpread(t *testing.T, seed uint64, tasks []Task, given [][]Task, maxGap
 		return slices.Max(loads) - slices.Min(loads)
 	}
 	uneven := slices.ContainsFunc(tasks, func(of Task) bool { return gap(func(task Task) bool { return task.Topic == of.Topic }) > 1 })
-	if uneven || gap(func(Task) bool { return true }) > maxGap {
+	if uneven || gap(func(Task) bool { return true }) > 1 {
 		t.Fatalf("seed %d: %v is uneven", seed, given)
 	}
 }

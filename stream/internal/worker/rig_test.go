@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"encoding/binary"
+	"flag"
 	"fmt"
 	"log"
 	"log/slog"
@@ -37,6 +38,10 @@ var (
 
 // TestMain runs the tests on the broker that SILLAGE_TEST_BROKER names, if it is set.
 func TestMain(m *testing.M) {
+	// The tests mostly wait, for commits and session timeouts. The command line overrides this.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		log.Fatal(err)
+	}
 	if sharedBroker = os.Getenv("SILLAGE_TEST_BROKER"); sharedBroker != "" {
 		jobs.Store(time.Now().UnixMilli())
 		m.Run()
