@@ -88,5 +88,8 @@ func FuzzFrames(f *testing.F) {
 		if err := receiver.Feed([]*kgo.Record{{Value: frame}}); err != nil && strings.Contains(err.Error(), "panic") {
 			t.Fatal(err)
 		}
+		if !HoldsValues(frame) && receiver.Step.Counts.Read > 0 {
+			t.Fatal("HoldsValues missed a value")
+		}
 	})
 }
