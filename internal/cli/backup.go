@@ -117,7 +117,9 @@ func (c *client) surveyForBackup(ctx context.Context, only []string) (backup.Man
 	if err != nil {
 		return manifest, fmt.Errorf("list the topics: %w", refusal(err, ""))
 	}
-	maps.DeleteFunc(cluster.Topics, func(name string, topic kadm.TopicDetail) bool { return topic.IsInternal && name != metadata.SchemaTopic })
+	maps.DeleteFunc(cluster.Topics, func(name string, topic kadm.TopicDetail) bool {
+		return topic.IsInternal && name != metadata.SchemaTopic
+	})
 	manifest.ClusterID = cluster.Cluster
 	if manifest.Topics, err = c.saveTopics(ctx, cluster.Topics); err != nil {
 		return manifest, err

@@ -29,7 +29,7 @@ type schemaFile struct {
 func addSchemaFileFlags(cmd *cobra.Command) *schemaFile {
 	f := new(schemaFile)
 	cmd.Flags().Var(oneOf(&f.kind, "avro", "protobuf", "json"), "type", "the schema's language (default: by the ending .avsc, .proto or .schema.json)")
-	cmd.Flags().Var(&f.references, "reference", "a schema that it uses, as `NAME=SUBJECT[:VERSION]`, where NAME is its Avro name, import path or $ref; repeat for more")
+	cmd.Flags().Var(&f.references, "reference", "let it use another schema, as `NAME=SUBJECT[:VERSION]`; NAME is the Avro name, import path or $ref; repeat for more")
 	cmd.Flags().BoolVar(&f.normalize, "normalize", false, "sort whatever has no meaningful order")
 	return f
 }

@@ -55,6 +55,8 @@ func (w *schemaWriters) acknowledge(broker int32, id int, field string) {
 }
 
 func (w *schemaWriters) verify(ctx context.Context, broker int32, id int, field string) error {
+	ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond) // A broker that is cut off keeps a request for much longer.
+	defer cancel()
 	text, err := w.clients[broker].SchemaTextByID(ctx, id)
 	if err == nil && !strings.Contains(text, field) {
 		w.t.Errorf("id %d was given to %s, and broker %d serves %s", id, field, broker, text)
