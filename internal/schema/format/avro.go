@@ -34,11 +34,29 @@ func parseAvro(source Source) (Schema, error) {
 	if err := checkAvroUnfolding(reader.records); err != nil {
 		return nil, err
 	}
+	canonical := string(appendAvroType(nil, root, "", printed))
+	for _, record := range reader.records {
+		dropCollidingAliases(record)
+	}
 	compiled, err := avro.Parse(string(appendAvroType(nil, root, "", map[*avroType]bool{})))
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "avro: "))
 	}
-	return &avroSchema{root, string(appendAvroType(nil, root, "", printed)), compiled}, nil
+	return &avroSchema{root, canonical, compiled}, nil
+}
+
+// dropCollidingAliases hides from the library the aliases that repeat a name in their record. It refuses them, and Java does not.
+func dropCollidingAliases(record *avroType) {
+	taken := map[string]bool{}
+	for _, field := range record.fields {
+		kept := []any{}
+		for _, alias := range field.aliases {
+			if !record.has(alias) && !taken[alias] {
+				kept, taken[alias] = append(kept, alias), true
+			}
+		}
+		field.attributes["aliases"] = kept
+	}
 }
 
 // checkAvroUnfolding bounds the values that take no byte of a payload: records inside records, and defaults inside defaults.
