@@ -48,6 +48,7 @@ var permissionsNeeded = map[string]string{
 	"restore":              "create, write, read, alter and delete on the topics; read and alter-configs on the groups; alter-configs on the cluster",
 	"group configs":        "describe-configs on the group",
 	"group alter":          "alter-configs on the group",
+	"sql":                  "read on the topics that a statement reads, and write on the one that it writes; alter-configs on the group sql-NAME to create the table or job NAME, and delete to drop another user's",
 	"txn list":             "describe on the transactional ids; read on the topic for --topic",
 	"txn describe":         "describe on the transactional id",
 	"txn abort":            "write on the transactional id; for a hanging transaction, read on the topic and alter on the cluster",

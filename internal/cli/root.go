@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newTopicCommand(), newGroupCommand(), newProduceCommand(), newConsumeCommand(), newClusterCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newHealthCommand(), newVersionCommand())
 	root.AddCommand(newUserCommand(), newProfileCommand())
+	root.AddCommand(newSQLCommand(), newSQLWorkerCommand())
 	return root
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 func newServeCommand() *cobra.Command {
-	var options node.Options
+	options := node.Options{JobCommand: []string{sqlWorkerCommand}}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a broker",

@@ -54,6 +54,9 @@ type Options struct {
 	AllowUnauthenticated  string
 
 	LogFormat, LogLevel, Profiling string
+
+	// JobCommand has the arguments that make this program the worker of a SQL job. It is no flag.
+	JobCommand []string
 }
 
 // Config is everything that a broker needs to start.
@@ -73,6 +76,8 @@ type Config struct {
 
 	observing               observing
 	readyLine, notifySocket string // for announceReady
+
+	jobCommand []string
 
 	localBrokers int // 0 unless this is a whole cluster
 
@@ -100,7 +105,7 @@ func Configure(flags Options, environ []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{static: settings.Values{}, warnings: in.warnings, readyLine: in.readyLine.value, notifySocket: in.notifySocket.value}
+	c := &Config{static: settings.Values{}, warnings: in.warnings, readyLine: in.readyLine.value, notifySocket: in.notifySocket.value, jobCommand: flags.JobCommand}
 	steps := []func(*inputs) error{
 		c.readSettings, c.readIdentity, c.readDataDir, c.readListeners, c.readHTTP, c.readPeers, c.readSecurity, c.readObserving,
 	}

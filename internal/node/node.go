@@ -149,6 +149,8 @@ func (n *Node) startParts(ctx context.Context, config *Config) error {
 		Policies:        guards.policies,
 		MaxRequestBytes: int(n.member.Settings().MaxRequestBytes),
 		IdleTimeout:     n.member.Settings().ConnectionMaxIdle,
+		JobCommand:      config.jobCommand,
+		ServeHTTP:       n.http.serveGuest,
 	})
 	n.mountObserving(config)
 	n.http.mountRegistry(n.server.AskRegistry)
@@ -266,6 +268,7 @@ func (n *Node) handOver() {
 func (n *Node) stopParts() error {
 	close(n.stopping)
 	if n.server != nil {
+		n.server.StopJobs()
 		n.handOver()
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()

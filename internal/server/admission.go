@@ -107,6 +107,9 @@ func (s *Server) forget(c *connection, host string) {
 
 // limitOf looks up the names in the overrides once for each change to them.
 func (a *admission) limitOf(ctx context.Context, host string, limits *settings.Limits) int {
+	if host == guestListener {
+		return math.MaxInt
+	}
 	a.resolving.Lock()
 	defer a.resolving.Unlock()
 	if !maps.Equal(a.overrides, limits.MaxConnectionsByHost) {

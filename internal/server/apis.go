@@ -57,6 +57,8 @@ type caller struct {
 	host string
 	// principal is who the client has proved to be, such as User:alice, or anonymous.
 	principal string
+	// ownedPrefix is a guest's Owns.
+	ownedPrefix string
 	// connected ends when the connection has closed.
 	connected context.Context
 }

@@ -51,7 +51,7 @@ func (s *Server) authorize(from caller, operation acl.Operation, resource acl.Re
 
 // permits is authorize without the log: for filtering a list, or for the first of two ways to be allowed.
 func (s *Server) permits(from caller, operation acl.Operation, resource acl.Resource) bool {
-	return s.isUnrestricted(from) || s.policy().Permitted(from.client(), resource).Has(operation)
+	return s.isUnrestricted(from) || from.owns(resource) || s.policy().Permitted(from.client(), resource).Has(operation)
 }
 
 // authorizedOperations is a response's bit field of what the caller may do to a resource.

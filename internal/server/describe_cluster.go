@@ -8,6 +8,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/sql/catalog"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -21,7 +22,10 @@ func (s *Server) clusterAPIs() []api {
 	return []api{handle(0, 2, s.describeCluster), handle(1, 5, s.describeLogDirs)}
 }
 
-func (s *Server) describeCluster(_ context.Context, from caller, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+func (s *Server) describeCluster(ctx context.Context, from caller, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+	if response := catalog.Serve(request, func(asked *catalog.Request) (catalog.Reply, error) { return s.answerCatalog(ctx, from, asked) }); response != nil {
+		return response
+	}
 	response := kmsg.NewPtrDescribeClusterResponse()
 	if request.EndpointType != brokerEndpoints {
 		err := protocol.Errorf(kerr.UnsupportedEndpointType, "unknown endpoint type %d", request.EndpointType)

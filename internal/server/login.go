@@ -23,6 +23,8 @@ type session struct {
 	mechanism string
 	// expires is zero when the login lasts as long as the connection.
 	expires time.Time
+	// guest is set if a broker vouches for the client.
+	guest *Guest
 }
 
 func (s *session) hasExpired() bool { return !s.expires.IsZero() && time.Now().After(s.expires) }
@@ -57,6 +59,10 @@ func (c *connection) sayGoodbye() {
 
 // logIn does what the listener asks for before a client's first ordinary request.
 func (c *connection) logIn() error {
+	if guest := c.session.guest; guest != nil {
+		c.caller.principal, c.caller.host, c.caller.ownedPrefix = guest.Principal, guest.Host, guest.Owns
+		return nil
+	}
 	policy := c.session.policy
 	if policy.TLS == nil && len(policy.Mechanisms) == 0 {
 		return nil

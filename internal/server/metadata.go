@@ -212,6 +212,9 @@ func describeBroker(broker *metadata.Broker, listener string) (described kmsg.Me
 		return described, false
 	}
 	endpoint, reachable := broker.Endpoint(listener)
+	if listener == guestListener {
+		endpoint, reachable = metadata.Endpoint{Host: guestHost(broker.ID), Port: guestPort}, true
+	}
 	described = kmsg.MetadataResponseBroker{NodeID: broker.ID, Host: endpoint.Host, Port: endpoint.Port}
 	if broker.Rack != "" {
 		described.Rack = &broker.Rack

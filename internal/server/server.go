@@ -38,6 +38,10 @@ type Config struct {
 	MaxRequestBytes int
 	// IdleTimeout is connections.max.idle.ms. When it is not positive, connections never time out.
 	IdleTimeout time.Duration
+	// JobCommand has the arguments that make this program the worker of a SQL job. With none, jobs are refused.
+	JobCommand []string
+	// ServeHTTP takes over a job's connection to the schema registry.
+	ServeHTTP func(Guest, net.Conn)
 }
 
 // Server serves the Kafka protocol on any number of listeners.
@@ -49,6 +53,8 @@ type Server struct {
 	groups *groupRuntime
 	txns   transactions
 	shares shares
+	jobs   sqlJobs
+	guests cluster.Tunnels[Guest]
 
 	schemas schemas
 
@@ -96,6 +102,7 @@ func New(config Config) *Server {
 	s.startShares()
 	s.startRegistry()
 	s.startMetrics()
+	s.startJobs()
 	return s
 }
 
@@ -138,6 +145,7 @@ func (s *Server) accept(name string, listener net.Listener) {
 // Shutdown stops taking requests, wakes those that are parked, and waits for
 // the replies in flight. If ctx ends first, it drops them and returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
+	s.StopJobs()
 	s.mu.Lock()
 	if !s.isStopping() {
 		close(s.stopping)

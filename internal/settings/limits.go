@@ -18,6 +18,9 @@ type Limits struct {
 	MaxPartitions        int
 	DiskReserveBytes     int64 // 0 when not set: the size of the file system decides
 
+	MaxSQLJobs        int
+	SQLJobMemoryBytes int64
+
 	ByteQuota, MutationQuota QuotaWindows
 }
 
@@ -50,6 +53,10 @@ var limitSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.ByteQuota.Size = v.duration(time.Second) }},
 	{definition{"socket.request.arrival.ms", typeLong, "120000", nil, "How long a request may take to arrive once it has begun; -1 for ever."},
 		atStart, func(b *Broker, v value) { b.RequestArrivalTime = v.millis() }},
+	{definition{"sql.job.memory.bytes", typeLong, "536870912", atLeast(1 << 20), "The memory of each SQL job's process on each broker. One that takes more is killed and started again."},
+		anyTime, func(b *Broker, v value) { b.SQLJobMemoryBytes = v.int64() }},
+	{definition{"sql.max.jobs", typeInt, "16", between(0, 256), "The most SQL jobs in the cluster, paused ones included. With 0, none can be created."},
+		anyTime, func(b *Broker, v value) { b.MaxSQLJobs = int(v.int64()) }},
 }
 
 func (v value) hostCounts() (map[string]int, error) {

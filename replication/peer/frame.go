@@ -53,6 +53,8 @@ const (
 	MeasureLag
 	BlameFile
 	SchemaRegistry
+	ServeGuest
+	DescribeWorkers
 
 	answerOK    Method = 254
 	answerError Method = 255

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sillage-io/sillage/internal/lobby"
@@ -30,6 +31,7 @@ type Network struct {
 	security  Security // nil: none
 	table     storage.Table
 	ungreeted lobby.Lobby
+	tunnels   atomic.Int64
 
 	// Lock order: storing, then remembering, then mu.
 	storing     sync.Mutex
@@ -42,6 +44,8 @@ type Network struct {
 	addresses   map[int32]address
 	idle        map[Identity][]*connection
 	connections map[*connection]Identity // each with whom it was dialled for
+
+	tunnelHandlers map[Method]TunnelHandler
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -68,7 +72,7 @@ func Listen(listener net.Listener, security Security, advertised string, self Id
 	n := &Network{
 		listener: listener, security: security, table: table, seen: map[Identity]sighting{}, ungreeted: lobby.Lobby{Size: maxUngreeted},
 		own:      Greeting{Identity: self, Membership: membership, Address: advertised, Run: rand.Text()},
-		handlers: map[Method]Handler{}, addresses: map[int32]address{},
+		handlers: map[Method]Handler{}, tunnelHandlers: map[Method]TunnelHandler{}, addresses: map[int32]address{},
 		idle: map[Identity][]*connection{}, connections: map[*connection]Identity{},
 	}
 	if err := n.Mark(); err != nil {

@@ -49,18 +49,26 @@ func (n *Network) serve(c *connection) {
 		if err != nil || (!member && request.method != Join) {
 			return
 		}
-		answer, err := n.answer(c.remote.Identity, request)
-		status := answerOK
-		if err != nil {
-			refusal := &Refusal{Message: err.Error()}
-			errors.As(err, &refusal)
-			status = answerError
-			answer, _ = json.Marshal(refusal)
+		if handler := n.tunnelHandler(request.method); handler != nil {
+			n.serveTunnel(c, handler, request)
+			return
 		}
-		if c.SetDeadline(time.Now().Add(idleTimeout)) != nil || c.write(status, request.shard, answer) != nil {
+		if answer, err := n.answer(c.remote.Identity, request); !c.reply(request, answer, err) {
 			return
 		}
 	}
+}
+
+// reply sends an answer, or the error in its place, and reports whether it could.
+func (c *connection) reply(request frame, answer []byte, err error) bool {
+	status := answerOK
+	if err != nil {
+		refusal := &Refusal{Message: err.Error()}
+		errors.As(err, &refusal)
+		status = answerError
+		answer, _ = json.Marshal(refusal)
+	}
+	return c.SetDeadline(time.Now().Add(idleTimeout)) == nil && c.write(status, request.shard, answer) == nil
 }
 
 func (n *Network) answer(from Identity, request frame) ([]byte, error) {

@@ -143,7 +143,7 @@ func checkNamesAgainstFiles(t *testing.T, series map[string]float64) {
 		text, err := os.ReadFile(filepath.Join(root, path))
 		must(t, err)
 		for _, used := range name.FindAllString(string(text), -1) {
-			if !served[suffix.ReplaceAllString(used, "")] {
+			if !served[suffix.ReplaceAllString(used, "")] && !strings.HasPrefix(used, "sillage_sql_") { // tests/sqljobs looks for those.
 				t.Errorf("%s names %s, which is not served", path, used)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/internal/sql/catalog"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/storage"
 )
@@ -46,6 +47,7 @@ func NewDraft(base *Image, conditions Conditions) *Draft {
 	d.change.Quotas = quota.Table{}
 	d.change.Users = map[string]*User{}
 	d.change.GroupConfigs = map[string]*settings.Values{}
+	d.change.SQLTables, d.change.SQLJobs = map[string]*catalog.Table{}, map[string]*catalog.Job{}
 	d.editCluster(func(c *Cluster) {
 		c.Revision++
 		kept := c.RecentChanges[max(len(c.RecentChanges)-rememberedChanges+1, 0):]
@@ -78,6 +80,8 @@ func (d *Draft) set(c change) {
 	maps.Copy(d.change.GroupConfigs, c.GroupConfigs)
 	maps.Copy(d.change.Quotas, c.Quotas)
 	maps.Copy(d.change.Shards, c.Shards)
+	maps.Copy(d.change.SQLJobs, c.SQLJobs)
+	maps.Copy(d.change.SQLTables, c.SQLTables)
 	maps.Copy(d.change.Topics, c.Topics)
 	maps.Copy(d.change.Users, c.Users)
 	d.change.ACLs = append(d.change.ACLs, c.ACLs...)

@@ -16,6 +16,7 @@ import (
 	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/internal/sql/catalog"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/replication/peer"
 )
@@ -142,6 +143,8 @@ type Image struct {
 	users      *iradix.Tree[User]
 
 	groupConfigs *iradix.Tree[settings.Values]
+	sqlTables    map[string]*catalog.Table
+	sqlJobs      map[string]*catalog.Job
 }
 
 func emptyImage() *Image {

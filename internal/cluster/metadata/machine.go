@@ -11,6 +11,7 @@ import (
 	"github.com/sillage-io/sillage/internal/auth/acl"
 	"github.com/sillage-io/sillage/internal/quota"
 	"github.com/sillage-io/sillage/internal/settings"
+	"github.com/sillage-io/sillage/internal/sql/catalog"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/storage"
 )
@@ -35,6 +36,8 @@ type change struct {
 	Quotas  quota.Table                    `json:"quotas,omitempty"`
 
 	GroupConfigs map[string]*settings.Values `json:"groupConfigs,omitempty"`
+	SQLTables    map[string]*catalog.Table   `json:"sqlTables,omitempty"`
+	SQLJobs      map[string]*catalog.Job     `json:"sqlJobs,omitempty"`
 }
 
 func (im *Image) with(c change) *Image {
@@ -44,6 +47,7 @@ func (im *Image) with(c change) *Image {
 	}
 	next.brokers, next.shards = overlay(im.brokers, c.Brokers), overlay(im.shards, c.Shards)
 	next.quotas = overlay(im.quotas, c.Quotas)
+	next.sqlTables, next.sqlJobs = overlay(im.sqlTables, c.SQLTables), overlay(im.sqlJobs, c.SQLJobs)
 	next.setUsers(c.Users)
 	next.acls = im.acls.With(c.ACLs)
 	next.setGroupConfigs(c.GroupConfigs)
@@ -134,6 +138,8 @@ func (m *Machine) Apply(_ uint64, entry []byte) (any, error) {
 	noteRows(m, "groupConfigs", c.GroupConfigs, func(one map[string]*settings.Values) *change { return &change{GroupConfigs: one} })
 	noteRows(m, "quota", c.Quotas, func(one map[quota.Entity]*quota.Rates) *change { return &change{Quotas: one} })
 	noteRows(m, "shard", c.Shards, func(one map[replication.ShardID]*Shard) *change { return &change{Shards: one} })
+	noteRows(m, "sqlJob", c.SQLJobs, func(one map[string]*catalog.Job) *change { return &change{SQLJobs: one} })
+	noteRows(m, "sqlTable", c.SQLTables, func(one map[string]*catalog.Table) *change { return &change{SQLTables: one} })
 	noteRows(m, "topic", c.Topics, func(one map[string]*Topic) *change { return &change{Topics: one} })
 	noteRows(m, "user", c.Users, func(one map[string]*User) *change { return &change{Users: one} })
 	m.noteACLRows(c.ACLs)
