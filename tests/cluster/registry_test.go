@@ -125,3 +125,24 @@ func TestSchemaIDsStayUniqueThroughFailovers(t *testing.T) {
 	}
 	t.Logf("%d registrations were acknowledged", len(w.acknowledged))
 }
+
+func TestSchemasOutliveTheBrokerThatTheyBeganOn(t *testing.T) {
+	c := startCluster(t, 1, options{})
+	register := func(broker int32, text string) int {
+		registry, err := sr.NewClient(sr.URLs(c.node(broker).HTTPAddr), sr.HTTPClient(&http.Client{Timeout: patience}))
+		must(t, err)
+		id, err := registry.RegisterSchema(t.Context(), "numbers", sr.Schema{Schema: text}, -1, -1)
+		must(t, err)
+		return id
+	}
+	register(1, `"int"`)
+	c.join()
+	c.join()
+	c.awaitVoters(3)
+	c.awaitPartitions("three replicas in sync", func(_ string, p placement) bool { return len(p.ISR) == 3 })
+	c.awaitMoves()
+	c.kill(1)
+	if second, first := register(2, `"long"`), register(3, `"int"`); first != 1 || second != 2 {
+		t.Errorf("the old schema has id %d, and the new one %d", first, second)
+	}
+}

@@ -12,8 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -34,12 +36,28 @@ func TestTheTopicIsMadeByTheFirstWriteAndKeptFromClients(t *testing.T) {
 	if !errors.Is(err, kerr.InvalidTopicException) {
 		t.Errorf("a client's write: %v", err)
 	}
+	s.equal(s.restoreRecord(kafka, `{"format":2,"type":"schema","id":9}`), kerr.InvalidRecord)
 	s.run("topic alter -c cleanup.policy=delete", schemaTopic)
 	s.contains(s.refused(50001, "POST /subjects/b/versions", schema(`"int"`)), "cleanup.policy")
 
 	s.run("topic delete", schemaTopic)
 	s.equal(s.ok("GET /subjects"), "[]")
 	s.equal(s.register("b", schema(`"long"`)), 1)
+}
+
+// restoreRecord sends a tombstone as `broker restore` would, and returns the broker's verdict.
+func (s *site) restoreRecord(kafka *kgo.Client, key string) error {
+	topics, err := kadm.NewClient(kafka).ListTopicsWithInternal(s.Context(), schemaTopic)
+	s.check(err)
+	batch := protocol.NewBatch([]protocol.Record{{Key: []byte(key)}})
+	batch.SetBaseOffset(2)
+	request := kmsg.ProduceRequest{Acks: -1, Topics: []kmsg.ProduceRequestTopic{{
+		Topic: schemaTopic, TopicID: topics[schemaTopic].ID, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}},
+	}}}
+	request.UnknownTags.Set(protocol.RestoreTag, []byte{protocol.RestoreVersion})
+	response, err := request.RequestWith(s.Context(), kafka.Broker(1))
+	s.check(err)
+	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
 }
 
 func (s *site) everything() string {
