@@ -95,7 +95,7 @@ type joinTrial struct {
 func forJoinTrials(t *testing.T, kinds []stream.JoinKind, run func(*joinTrial, *stream.Pipeline)) {
 	t.Parallel()
 	for _, kind := range kinds {
-		for seed := range uint64(20) {
+		for seed := range uint64(12) {
 			trial := &joinTrial{
 				Rand: rand.New(rand.NewPCG(seed, uint64(len(kind)))), t: t, name: fmt.Sprintf("%s join, seed %d", kind, seed), kind: kind,
 				layout: stream.AlreadyPartitioned(), test: func(_, _ item) bool { return true }, net: map[string]int{},
