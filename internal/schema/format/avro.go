@@ -3,7 +3,7 @@ package format
 import (
 	"errors"
 	"fmt"
-	"strings"
+	"regexp"
 
 	"github.com/twmb/avro"
 )
@@ -15,6 +15,9 @@ type avroSchema struct {
 	canonical string
 	compiled  *avro.Schema
 }
+
+// avroErrorNoise is what the library adds to an error at each level that it passes.
+var avroErrorNoise = regexp.MustCompile(`avro: |invalid (record field|union|array|map): `)
 
 func parseAvro(source Source) (Schema, error) {
 	reader := avroReader{named: map[string]*avroType{}}
@@ -40,7 +43,7 @@ func parseAvro(source Source) (Schema, error) {
 	}
 	compiled, err := avro.Parse(string(appendAvroType(nil, root, "", map[*avroType]bool{})))
 	if err != nil {
-		return nil, errors.New(strings.TrimPrefix(err.Error(), "avro: "))
+		return nil, errors.New(avroErrorNoise.ReplaceAllString(err.Error(), ""))
 	}
 	return &avroSchema{root, canonical, compiled}, nil
 }

@@ -62,6 +62,9 @@ func (e *avroEncoder) string(text string) {
 	e.out = append(e.out, text...)
 }
 
+// symbolsPerStep charges for the library's search through an enum, which it makes for each symbol in a default.
+const symbolsPerStep = 64
+
 // scalar may leave output behind when it fails, as all the methods may.
 func (e *avroEncoder) scalar(t *avroType, value any) error {
 	switch t.kind {
@@ -88,7 +91,9 @@ func (e *avroEncoder) scalar(t *avroType, value any) error {
 		if !t.has(symbol) {
 			return mismatch(value, "a symbol of "+t.String())
 		}
-		e.long(t.position[symbol])
+		if e.long(t.position[symbol]); e.ofDefault {
+			e.steps += t.position[symbol] / symbolsPerStep
+		}
 	case "null":
 		if value != nil {
 			return mismatch(value, "null")

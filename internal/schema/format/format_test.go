@@ -97,11 +97,11 @@ func expectFields(t *testing.T, schema Schema, want string) {
 	}
 }
 
-// series joins the format for 1 to count. It is given the number, and the one before it.
+// series joins the format for 1 to count, with the number for $this and the one before it for $last.
 func series(count int, separator, format string) string {
 	var parts []string
 	for i := 1; i <= count; i++ {
-		parts = append(parts, strings.NewReplacer("$this", fmt.Sprint(i), "$last", fmt.Sprint(i-1)).Replace(format))
+		parts = append(parts, strings.ReplaceAll(strings.ReplaceAll(format, "$this", fmt.Sprint(i)), "$last", fmt.Sprint(i-1)))
 	}
 	return strings.Join(parts, separator)
 }
@@ -118,7 +118,19 @@ func doublingAvro(use string) string {
 
 func TestSchemasOverALimitAreRefused(t *testing.T) {
 	t.Parallel()
+	diamonds := []Import{{"a0", ""}, {"b0", ""}}
+	for i := range 60 {
+		both := fmt.Sprintf(`import public "a%d"; import public "b%d";`, i, i)
+		diamonds = append(diamonds, Import{fmt.Sprint("a", i+1), both}, Import{fmt.Sprint("b", i+1), both})
+	}
 	for name, source := range map[string]Source{
+		"doubling imports":   {Protobuf, `import "a60"; message M { optional Nope a = 1; }`, diamonds},
+		"long paths":         {JSON, `{"properties":{"` + strings.Repeat("a", 20_000) + `":{"anyOf":[` + series(200, ",", "{}") + "]}}}", nil},
+		"many ids":           {JSON, `{"anyOf":[` + series(1001, ",", `{"$id":"a$this"}`) + "]}", nil},
+		"long patterns":      {JSON, `{"pattern":"` + strings.Repeat(`\\pL`, 30_000) + `"}`, nil},
+		"repeating patterns": {JSON, `{"pattern":"` + strings.Repeat("a{1000}", 1000) + `"}`, nil},
+		"searching defaults": {Avro, avroRecord(`{"name":"a","type":{"type":"array","items":{"type":"enum","name":"E","symbols":[` +
+			series(3000, ",", `"S$this"`) + `]}},"default":[` + series(3000, ",", `"S3000"`) + "]}"), nil},
 		"long":              {Avro, `"int"` + strings.Repeat(" ", MaxTextBytes), nil},
 		"many references":   {Avro, `"int"`, make([]Import, MaxImports+1)},
 		"deep Avro":         {Avro, nested(30_000, `{"type":"array","items":`, `"int"`, "}"), nil},
@@ -128,7 +140,7 @@ func TestSchemasOverALimitAreRefused(t *testing.T) {
 		"endless default":   {Avro, `{"type":"record","name":"A","fields":[{"name":"a","type":{"type":"array","items":"A"},"default":[{}]}]}`, nil},
 		"long namespace":    {Avro, `{"type":"fixed","size":1,"name":"A","namespace":"` + strings.Repeat("a", 1000) + `"}`, nil},
 		"deep JSON":         {JSON, nested(50_000, `{"not":`, "{}", "}"), nil},
-		"wide JSON":         {JSON, `{"anyOf":[` + series(100_000, ",", "{}") + "]}", nil},
+		"wide JSON":         {JSON, `{"anyOf":[` + series(10_000, ",", "{}") + "]}", nil},
 		"huge number":       {JSON, `{"maximum":1e999999}`, nil},
 		"doubling refs": {JSON, `{"$ref":"#/definitions/60","definitions":{"0":{},` +
 			series(60, ",", `"$this":{"allOf":[{"$ref":"#/definitions/$last"},{"$ref":"#/definitions/$last"}]}`) + "}}", nil},

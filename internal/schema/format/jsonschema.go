@@ -18,9 +18,6 @@ const (
 	jsonSchemaRoot = jsonSchemaBase + "_"
 )
 
-// maxSubschemas bounds the objects and booleans in a schema and its references. Compiling takes the square of their count.
-const maxSubschemas = 10_000
-
 type jsonSchema struct {
 	root                  *jsonschema.Schema
 	canonical, normalized string
@@ -28,7 +25,7 @@ type jsonSchema struct {
 }
 
 func parseJSONSchema(source Source) (Schema, error) {
-	loader := &referenceLoader{imports: source.Imports}
+	loader := &referenceLoader{imports: source.Imports, addresses: map[string]bool{}}
 	document, err := loader.read(source.Text)
 	if err != nil {
 		return nil, err
@@ -37,11 +34,14 @@ func parseJSONSchema(source Source) (Schema, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft7)
 	compiler.UseLoader(loader)
-	compiler.UseRegexpEngine(parsePattern)
+	patterns := patternSet{parsed: map[string]*pattern{}}
+	compiler.UseRegexpEngine(patterns.parse)
 	if err := compiler.AddResource(jsonSchemaRoot, document); err != nil {
 		return nil, err
 	}
-	if s.root, err = compiler.Compile(jsonSchemaRoot); err != nil {
+	if s.root, err = compiler.Compile(jsonSchemaRoot); patterns.size > maxPatternSize {
+		return nil, errPatternsTooLarge
+	} else if err != nil {
 		return nil, explainCompileError(err)
 	}
 	counted := map[*jsonschema.Schema]int{}
@@ -64,54 +64,6 @@ func explainCompileError(err error) error {
 		return explainViolation(invalid.Err)
 	}
 	return errors.New(shorten(strings.NewReplacer(jsonSchemaRoot, "", jsonSchemaBase, "").Replace(err.Error()), 1000))
-}
-
-// referenceLoader serves a schema's references, and refuses every other URL and file.
-type referenceLoader struct {
-	imports           []Import
-	subschemas, bytes int
-}
-
-// Load matches a name as the end of the URL too, since the compiler has resolved it against the "$id" of the schema that uses it.
-func (l *referenceLoader) Load(url string) (any, error) {
-	var found Import
-	for _, imported := range l.imports {
-		name := strings.TrimLeft(strings.TrimSuffix(imported.Name, "#"), "./")
-		if (url == name || strings.HasSuffix(url, "/"+name)) && len(name) > len(found.Name) {
-			found = Import{name, imported.Text}
-		}
-	}
-	if found.Name == "" {
-		return nil, errors.New("it is not among the schema's references, and nothing is fetched")
-	}
-	return l.read(found.Text)
-}
-
-func (l *referenceLoader) read(text string) (any, error) {
-	if l.bytes += len(text); l.bytes > MaxSourceBytes { // one reference may be loaded under many URLs
-		return nil, fmt.Errorf("%w: the schema and its references have more than %d bytes", ErrLimit, MaxSourceBytes)
-	}
-	document, err := readJSONText(text)
-	if l.count(document); l.subschemas > maxSubschemas {
-		return nil, fmt.Errorf("%w: the schema has more than %d objects and booleans", ErrLimit, maxSubschemas)
-	}
-	return document, err
-}
-
-func (l *referenceLoader) count(value any) {
-	switch value := value.(type) {
-	case bool:
-		l.subschemas++
-	case map[string]any:
-		l.subschemas++
-		for _, member := range value {
-			l.count(member)
-		}
-	case []any:
-		for _, item := range value {
-			l.count(item)
-		}
-	}
 }
 
 // asSchemas returns the schemas in keywords that may hold one, several, or something else.

@@ -19,7 +19,7 @@ func compareKeywords(c *jsonComparison, reader, writer *jsonschema.Schema, types
 	if types &= typesOf(writer); types == 0 {
 		return nil
 	}
-	if problems := compareEnums(reader, writer, types); problems != nil {
+	if problems := compareEnums(c, reader, writer, types); problems != nil {
 		return problems
 	}
 	if types&^typesOf(reader) != 0 {
@@ -49,7 +49,7 @@ func compareKeywords(c *jsonComparison, reader, writer *jsonschema.Schema, types
 	return found
 }
 
-func compareEnums(reader, writer *jsonschema.Schema, types jsonTypes) []problem {
+func compareEnums(c *jsonComparison, reader, writer *jsonschema.Schema, types jsonTypes) []problem {
 	own, limited := enumOf(reader)
 	if !limited {
 		return nil
@@ -58,12 +58,18 @@ func compareEnums(reader, writer *jsonschema.Schema, types jsonTypes) []problem 
 	if !limited {
 		return problemf("the reader takes only the values of an enum, and the writer has none")
 	}
+	const bytesPerStep = 64
+	text := func(value any) string {
+		written := appendValue(nil, value)
+		c.spend(len(written) / bytesPerStep)
+		return string(written)
+	}
 	taken := map[string]bool{}
 	for _, value := range own {
-		taken[string(appendValue(nil, value))] = true
+		taken[text(value)] = true
 	}
 	for _, value := range written {
-		if typeOfValue(value)&types != 0 && !taken[string(appendValue(nil, value))] {
+		if typeOfValue(value)&types != 0 && !taken[text(value)] {
 			return problemf("the reader's enum lacks the writer's %s", excerpt(value))
 		}
 	}

@@ -1,6 +1,8 @@
 package format
 
 import (
+	"encoding/json"
+	"math"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -91,7 +93,7 @@ func enumOf(s *jsonschema.Schema) ([]any, bool) {
 }
 
 func typeOfValue(value any) jsonTypes {
-	switch value.(type) {
+	switch value := value.(type) {
 	case nil:
 		return jsonNull
 	case bool:
@@ -102,9 +104,10 @@ func typeOfValue(value any) jsonTypes {
 		return jsonArray
 	case map[string]any:
 		return jsonObject
-	}
-	if _, err := wholeDigits(value); err == nil {
-		return jsonInteger
+	case json.Number:
+		if number, _ := value.Float64(); number == math.Trunc(number) {
+			return jsonInteger
+		}
 	}
 	return jsonNumber
 }

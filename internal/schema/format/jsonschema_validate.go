@@ -3,8 +3,6 @@ package format
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 	"sync"
@@ -100,39 +98,4 @@ func deepestViolation(violation *jsonschema.ValidationError) *jsonschema.Validat
 		}
 	}
 	return deepest
-}
-
-// pattern is a regular expression that is compiled when first used. One with lookaround or backreferences, which Go lacks,
-// may be registered for other clients' sake, but checks no document.
-type pattern struct {
-	text        string
-	compiled    func() (*regexp.Regexp, error)
-	unsupported error
-}
-
-var unicodeEscape = regexp.MustCompile(`\\u([0-9A-Fa-f]{4})|\\.`)
-
-func parsePattern(text string) (jsonschema.Regexp, error) {
-	translated := unicodeEscape.ReplaceAllStringFunc(text, func(escape string) string {
-		if digits, ok := strings.CutPrefix(escape, `\u`); ok && digits != "" {
-			return `\x{` + digits + `}`
-		}
-		return escape
-	})
-	p := &pattern{text: text, compiled: sync.OnceValues(func() (*regexp.Regexp, error) { return regexp.Compile(translated) })}
-	_, err := syntax.Parse(translated, syntax.Perl)
-	if invalid, ok := errors.AsType[*syntax.Error](err); ok {
-		switch invalid.Code {
-		case syntax.ErrInvalidPerlOp, syntax.ErrInvalidNamedCapture, syntax.ErrInvalidEscape, syntax.ErrInvalidRepeatSize, syntax.ErrInvalidRepeatOp:
-			p.unsupported, err = fmt.Errorf("the schema's pattern %s cannot be checked, as Go's regular expressions lack %s", excerpt(text), excerpt(invalid.Expr)), nil
-		}
-	}
-	return p, err
-}
-
-func (p *pattern) String() string { return p.text }
-
-func (p *pattern) MatchString(text string) bool {
-	compiled, err := p.compiled()
-	return err == nil && compiled.MatchString(text)
 }

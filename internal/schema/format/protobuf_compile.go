@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/linker"
@@ -26,6 +27,9 @@ const (
 	maxProtobufDeclarations = 10_000
 	maxProtobufNameBytes    = 512
 )
+
+// maxPublicImports is for a schema with its references. The compiler looks for each name along every path of them.
+const maxPublicImports = 20
 
 // builtInFiles are what Confluent's serializers import without registering, besides google/protobuf, which the compiler has.
 //
@@ -76,9 +80,18 @@ func locateProtobufError(located reporter.ErrorWithPos) error {
 
 // protobufResolver prefers the compiler's own google/protobuf files to references, since JSON relies on their fields.
 func protobufResolver(texts map[string]string) protocompile.Resolver {
+	var publicImports atomic.Int64
 	return protocompile.WithStandardImports(protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
 		if text, ok := texts[path]; ok && !strings.HasPrefix(path, "google/protobuf/") {
-			return readProtobuf(path, text)
+			result, err := readProtobuf(path, text)
+			file := result.Proto
+			if result.ParseResult != nil {
+				file = result.ParseResult.FileDescriptorProto()
+			}
+			if publicImports.Add(int64(len(file.GetPublicDependency()))) > maxPublicImports {
+				return protocompile.SearchResult{}, fmt.Errorf("%w: the schema and its references have more than %d public imports", ErrLimit, maxPublicImports)
+			}
+			return result, err
 		}
 		// Confluent's clients for Python and Go call the folder "types".
 		if text, err := builtInFiles.ReadFile("imports/" + strings.Replace(path, "confluent/types/", "confluent/type/", 1)); err == nil {
