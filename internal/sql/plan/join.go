@@ -191,8 +191,11 @@ func (j *join) resolveLookup(p *planner) error {
 	if c == nil || c.offsetMillis != 0 {
 		return syntax.Errorf(j.asOf.Pos, "AS OF takes the left side's event time, which has a WATERMARK, or PROCTIME() for the table's current rows")
 	}
+	if table.watermark == nil {
+		return syntax.Errorf(j.asOf.Pos, "the table %q needs a WATERMARK to say when each row was true; AS OF PROCTIME() joins its current rows", table.Name)
+	}
 	c.use()
-	j.when[left], j.lines[left], j.lookup.source.timed = timing{at: j.asOf}, c.line, table.watermark != nil
+	j.when[left], j.lines[left], j.lookup.source.timed = timing{at: j.asOf}, c.line, true
 	return nil
 }
 

@@ -90,7 +90,7 @@ type Insert struct {
 // Explain shows the plan of a *Query, an *Insert or a *CreateJob.
 type Explain struct {
 	Pos       Pos
-	Statement Statement `parser:"'EXPLAIN' ('PLAN' 'FOR')? @@"`
+	Statement Statement `parser:"'EXPLAIN' ('PLAN' 'FOR')? (?! 'EXPLAIN') @@"`
 }
 
 // CreateJob runs an Insert in the cluster.

@@ -145,13 +145,13 @@ func phraseAt(tokens []lexer.Token) (phrase string, length int) {
 
 // checkNesting bounds the parser's recursion before it starts.
 func checkNesting(tokens []lexer.Token) error {
-	closers := map[string]string{"(": ")", "POSITION (": ")", "[": "]", "CASE": "END", "EXPLAIN": ";"}
+	closers := map[string]string{"(": ")", "POSITION (": ")", "[": "]", "CASE": "END"}
 	var open []string
 	previous := ""
-	for i, token := range tokens {
-		closer := closers[strings.ToUpper(token.Value)]
+	for _, token := range tokens {
+		closer := closers[token.Value]
 		switch {
-		case previous == ".", closer == ";" && i != len(open):
+		case previous == ".":
 		case closer != "":
 			open = append(open, closer)
 		case token.Value == "<" && (previous == "ARRAY" || previous == "MAP" || previous == "ROW"):
