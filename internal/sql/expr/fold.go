@@ -16,9 +16,6 @@ import (
 	"github.com/sillage-io/sillage/internal/sql/value"
 )
 
-// MaxDistinct bounds the values that an aggregate keeps for one group.
-const MaxDistinct = 1_000_000
-
 const quantileAccuracy = 0.01
 
 // Fold computes some aggregates over rows that begin with their arguments.
@@ -26,7 +23,12 @@ type Fold struct {
 	Calls []*Aggregate
 	// Retracts says that rows can be taken back, so MIN and MAX keep all their values.
 	Retracts bool
+	// MaxKeptBytes bounds the values that the aggregates keep for one group. Past it, the group has no result.
+	MaxKeptBytes int
 }
+
+// keptBytes is about what a kept value takes to store.
+func keptBytes(v value.Value) int { return len(v.Str()) + 12 }
 
 // Totals is a Fold's state for one group. It starts as the zero value.
 type Totals struct{ cells []cell }
@@ -41,7 +43,8 @@ type cell struct {
 
 type large struct {
 	values     map[value.Value]int64
-	overflowed bool // values grew past MaxDistinct, and were dropped
+	bytes      int  // of values
+	overflowed bool // values took too many bytes, and were dropped
 	distinct   *hyperloglog.Sketch
 	quantiles  *ddsketch.DDSketch
 }
@@ -87,7 +90,19 @@ func (f Fold) change(totals *Totals, row value.Row, weight int64) error {
 			c.take(call, v, weight)
 		}
 	}
+	f.bound(totals)
 	return nil
+}
+
+func (f Fold) bound(totals *Totals) {
+	bytes := 0
+	for i := range totals.cells {
+		if c := &totals.cells[i]; c.large != nil && c.bytes > 0 {
+			if bytes += c.bytes; bytes > f.MaxKeptBytes {
+				c.large = &large{overflowed: true}
+			}
+		}
+	}
 }
 
 // tally counts a value, and takes it only as it first comes or finally goes.
@@ -97,14 +112,14 @@ func (c *cell) tally(call *Aggregate, v value.Value, weight int64) {
 	}
 	switch before := c.values[v]; {
 	case c.overflowed:
-	case before == 0 && len(c.values) == MaxDistinct:
-		c.large = &large{overflowed: true}
 	case before+weight > 0:
 		if c.values[v.Clone()] = before + weight; before == 0 {
+			c.bytes += keptBytes(v)
 			c.take(call, v, 1)
 		}
 	case before > 0:
 		delete(c.values, v)
+		c.bytes -= keptBytes(v)
 		c.take(call, v, -1)
 	}
 }
@@ -189,6 +204,7 @@ func (f Fold) Merge(totals, others *Totals) error {
 			return err
 		}
 	}
+	f.bound(totals)
 	return nil
 }
 
@@ -227,7 +243,11 @@ func (c *cell) merge(call *Aggregate, other *cell) error {
 func (f Fold) Result(totals *Totals) (value.Row, error) {
 	row := make(value.Row, len(f.Calls))
 	for i := range totals.cells {
-		if row[i] = totals.cells[i].result(f.Calls[i]); row[i].Kind() == value.Failed {
+		c := &totals.cells[i]
+		if c.large != nil && c.overflowed {
+			return nil, fmt.Errorf("%.80v would keep more than %d MiB of values for one group", f.Calls[i], f.MaxKeptBytes>>20)
+		}
+		if row[i] = c.result(f.Calls[i]); row[i].Kind() == value.Failed {
 			return nil, row[i].Err()
 		}
 	}
@@ -236,8 +256,6 @@ func (f Fold) Result(totals *Totals) (value.Row, error) {
 
 func (c *cell) result(call *Aggregate) value.Value {
 	switch {
-	case c.large != nil && c.overflowed:
-		return value.Fail("%.80v would keep more than %d different values for one group", call, MaxDistinct)
 	case call.kind == count, call.kind == approxDistinct && c.count == 0:
 		return value.OfInt(c.count)
 	case c.count == 0:
@@ -334,7 +352,7 @@ func (t *Totals) UnmarshalBinary(data []byte) (err error) {
 		case keptValues:
 			for c.values = map[value.Value]int64{}; stored != ""; {
 				v := next(&stored)
-				c.values[v] = next(&stored).Int()
+				c.values[v], c.bytes = next(&stored).Int(), c.bytes+keptBytes(v)
 			}
 		case distinctSketch:
 			c.distinct = new(hyperloglog.Sketch)

@@ -13,7 +13,7 @@ import (
 
 func foldOf(t *testing.T, of value.Type, retracts bool, names ...string) expr.Fold {
 	t.Helper()
-	fold := expr.Fold{Retracts: retracts}
+	fold := expr.Fold{Retracts: retracts, MaxKeptBytes: 1 << 20}
 	for _, name := range names {
 		args := []*expr.Expr{expr.Ref(&expr.Column{Name: "x", Type: of})}
 		name, distinct := strings.CutSuffix(name, " DISTINCT")
@@ -99,6 +99,17 @@ func TestOnlyTheResultOfASumCanOverflow(t *testing.T) {
 	}
 	if got := resultOf(t, mean, totalsOf(t, mean, []value.Value{least, least}))[0]; got != value.OfDouble(math.MinInt64) {
 		t.Errorf("the mean is %v", got.Float())
+	}
+}
+
+func TestAGroupThatKeepsTooMuchHasNoResult(t *testing.T) {
+	t.Parallel()
+	fold, long := foldOf(t, value.StringType, false, "COUNT DISTINCT"), strings.Repeat("x", 600_000)
+	totals := totalsOf(t, fold, []value.Value{value.OfString(long), value.OfString(long)})
+	resultOf(t, fold, totals)
+	check(t, fold.Add(totals, value.Row{value.OfString(long + "y")}))
+	if _, err := fold.Result(totals); err == nil || !strings.Contains(err.Error(), "more than 1 MiB") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -230,7 +230,7 @@ func (g *grouping) build(p *planner) rows {
 		in = in.Merge((&literal{tuples: [][]*expr.Expr{nulls}}).build(p).stream)
 	}
 	g.step = p.number("group")
-	fold := expr.Fold{Calls: g.calls, Retracts: g.input.updates() != ""}
+	fold := expr.Fold{Calls: g.calls, Retracts: g.input.updates() != "", MaxKeptBytes: p.maxKeptBytes()}
 	panes := stream.Aggregate(p.keyByTail(in, g.step, codecOf(args), value.Row.Stored), g.step, g.window(),
 		stream.Custom(stream.Fold[value.Row, expr.Totals, value.Row]{
 			Name: fold.Name(), Add: fold.Add, Retract: fold.Retract, Merge: fold.Merge, Result: fold.Result,

@@ -229,5 +229,5 @@ func (u *upsert) build(p *planner) rows {
 	in := u.node.build(p)
 	u.step = p.number("upsert")
 	changes := p.keyBy(in, u.step, refs(u.columns()), refs(u.by), timing{})
-	return rows{lastStanding(changes, u.step, updating(stream.Global())), u.columns()}
+	return rows{p.lastStanding(changes, u.step, updating(stream.Global())), u.columns()}
 }

@@ -349,7 +349,7 @@ func (s *scan) build(p *planner) rows {
 	}
 	changes := s.latest(p).Changes()
 	if s.bounded {
-		return rows{lastStanding(changes, s.step+"-end", stream.Global()), s.needed}
+		return rows{p.lastStanding(changes, s.step+"-end", stream.Global()), s.needed}
 	}
 	return rows{changes.Stream(), s.needed}
 }

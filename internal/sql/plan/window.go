@@ -182,9 +182,9 @@ func (w *windowing) build(p *planner) rows {
 
 func (w *windowing) buildSessions(p *planner, in rows) stream.Stream[value.Row] {
 	w.step = p.number("sessions")
-	all := collect("all rows", func(c collection) (collection, error) { return slices.Clone(c), nil })
+	all := collect(p, "all rows", func(stored value.Row) (value.Row, error) { return slices.Clone(stored), nil })
 	sessions := stream.Aggregate(p.keyBy(in, w.step, refs(w.kept), refs(w.partition), w.when), w.step, w.window(), all)
-	return stream.FlatMap(sessions, func(pane stream.Pane[string, collection], emit func(value.Row)) error {
+	return stream.FlatMap(sessions, func(pane stream.Pane[string, value.Row], emit func(value.Row)) error {
 		bounds, err := boundsOf(pane.Start.UnixMilli(), pane.End.UnixMilli())
 		for i := 0; i < len(pane.Value) && err == nil; i++ {
 			var row value.Row
