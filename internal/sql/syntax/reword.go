@@ -54,6 +54,8 @@ func reword(err error, tokens []lexer.Token, at int) error {
 		return Errorf(pos, "a subquery is supported only in FROM and WITH")
 	case strings.EqualFold(previous, "INTERVAL") && token.Type == typeOf("Number"):
 		return Errorf(pos, "an interval's amount goes in quotes, as in INTERVAL '%.20s' MINUTE", token.Value)
+	case wanted == "" && (previous == "FROM" || previous == "JOIN"):
+		wanted = productions["Relation"]
 	}
 	found := fmt.Sprintf("%.40q", token.Value)
 	if token.EOF() {
@@ -69,7 +71,7 @@ func reword(err error, tokens []lexer.Token, at int) error {
 	return Errorf(pos, "expected %s, but found %s", wanted, found)
 }
 
-var firstExpected = regexp.MustCompile(`^ \(expected \(*("[^"]+"|<\w+>|\w+)( \| "[^"]+")?`)
+var firstExpected = regexp.MustCompile(`^ \(expected \(*("[^"]+"|<\w+>|\w+)( \| "TRUE"| Expression\) \| \(Type)?`)
 
 // expected takes the first thing from the rest of the rule that the parser quotes.
 func expected(err error, at lexer.Token) string {
@@ -83,6 +85,8 @@ func expected(err error, at lexer.Token) string {
 		return ""
 	case match[2] == ` | "TRUE"`:
 		return productions["IsTest"]
+	case match[2] != "":
+		return productions["Type"]
 	case match[1][0] != '"':
 		return cmp.Or(productions[match[1]], "an expression")
 	case match[1][1] >= 'A' && match[1][1] <= 'Z':
