@@ -32,7 +32,7 @@ var refusals = map[string]string{
 	"SELECT LOWER()":                                                           "LOWER takes 1 argument, not 0",
 	"SELECT COALESE(1)":                                                        "the function COALESE is not supported: did you mean COALESCE?",
 	"SELECT ts - ts FROM bids":                                                 "use TIMESTAMPDIFF",
-	"SELECT ts > '2024-13-01' FROM bids":                                       `"2024-13-01" is not a valid DATE`,
+	"SELECT ts > '2024-13-01' FROM bids":                                       `"2024-13-01" is not a valid TIMESTAMP`,
 	"SELECT 9223372036854775808":                                               "does not fit in BIGINT",
 	"SELECT CAST(ts AS TIME) FROM bids":                                        "the type TIME is not supported",
 	"SELECT DISTINCT m FROM nested":                                            "cannot be grouped by a MAP",
