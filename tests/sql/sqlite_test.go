@@ -62,9 +62,11 @@ func TestGeneratedQueriesAgreeWithSQLite(t *testing.T) {
 				if compared++; len(want) == 0 {
 					empty++
 				}
-				c := &comparison{t: t, query: queries[i], ordered: ordered[i], want: want}
-				c.bounded(known, broker)
-				c.running(known, data, g)
+				t.Run(fmt.Sprint(i), func(t *testing.T) {
+					c := &comparison{t: t, query: queries[i], ordered: ordered[i], want: want}
+					c.bounded(known, broker)
+					c.running(known, data, &generator{Rand: rand.New(rand.NewPCG(seed, uint64(i)))})
+				})
 			}
 			if t.Logf("%d queries compared, %d with no rows", compared, empty); compared-empty < queriesPerSeed/2 {
 				t.Error("too few queries have rows")

@@ -132,9 +132,14 @@ type typedText struct {
 }
 
 type caseOf struct {
-	Subject *Expression   `parser:"@@?"`
-	Pairs   []*Expression `parser:"'WHEN' @@ 'THEN' @@ ('WHEN' @@ 'THEN' @@)*"`
-	Else    *Expression   `parser:"('ELSE' @@)? 'END'"`
+	Subject *Expression `parser:"@@?"`
+	Whens   []*when     `parser:"'WHEN' @@ ('WHEN' @@)*"`
+	Else    *Expression `parser:"('ELSE' @@)? 'END'"`
+}
+
+type when struct {
+	Test *Expression `parser:"@@"`
+	Then *Expression `parser:"'THEN' @@"`
 }
 
 // call is what follows a function's opening bracket, in all of SQL's spellings.

@@ -61,6 +61,7 @@ func TestOperatorsBindAsInSQL(t *testing.T) {
 		"a + 1 is not null":                    "(NOT (IS NULL (+ a 1)))",
 		"a IS DISTINCT FROM b":                 "(NOT (IS NOT DISTINCT FROM a b))",
 		"CASE a WHEN 1 THEN 'it''s' END":       "(CASE (= a 1) it's NULL)",
+		"CASE WHEN a THEN b WHEN c THEN d END": "(CASE a b c d NULL)",
 		"trim(TRAILING 'x' FROM a) || left(a)": "(|| (RTRIM a x) (LEFT a))",
 		"- -1 /* ; */ != 2 -- ;":               "(<> (- -1) 2)",
 	} {

@@ -210,7 +210,10 @@ func (b *builder) typed(pos Pos, t *typedText) *Node {
 }
 
 func (b *builder) caseOf(pos Pos, c *caseOf) *Node {
-	args := each(c.Pairs, b.expression)
+	var args []*Node
+	for _, w := range c.Whens {
+		args = append(args, b.expression(w.Test), b.expression(w.Then))
+	}
 	if c.Subject != nil {
 		subject := b.expression(c.Subject)
 		for i := 0; i < len(args); i += 2 {
