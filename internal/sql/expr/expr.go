@@ -18,6 +18,8 @@ import (
 type Column struct {
 	Name string
 	Type value.Type
+	// Qualifier, if set, tells it from another of its name in EXPLAIN.
+	Qualifier string
 	// Use, if set, is told which parts of the column are read.
 	Use *value.Use
 }
@@ -162,7 +164,7 @@ var infix = []string{"+", "-", "*", "/", "%", "=", "<>", "<", "<=", ">", ">=", "
 func (e *Expr) String() string {
 	switch {
 	case e.Column != nil:
-		return e.Column.Name
+		return e.Column.Qualifier + e.Column.Name
 	case e.Constant() && (e.Value.Kind() == value.String || e.Value.Kind() == value.Timestamp || e.Value.Kind() == value.Date):
 		return syntax.QuoteText(e.Value.Text(e.Type))
 	case e.Constant():

@@ -120,6 +120,8 @@ func (p *planner) bindJoin(written *syntax.Join, from node, leftNames scope, wit
 	case (kind == "," || kind == "CROSS") != (written.On == nil && written.Using == nil):
 		return nil, nil, syntax.Errorf(written.Pos, "a JOIN needs ON or USING, and a comma or a CROSS JOIN takes neither")
 	}
+	qualifyShared(leftNames, rightNames)
+	qualifyShared(rightNames, leftNames)
 	if written.Relation.AsOf != nil {
 		if err := p.bindAsOf(j, written.Relation.AsOf, leftNames); err != nil {
 			return nil, nil, err
@@ -146,6 +148,14 @@ func (p *planner) bindJoin(written *syntax.Join, from node, leftNames scope, wit
 		names[i].merged = names[i].merged || merged.has(names[i].name)
 	}
 	return j, slices.Concat(merged, names), nil
+}
+
+func qualifyShared(names, others scope) {
+	for _, e := range names {
+		if e.table != "" && others.has(e.name) {
+			e.value.Column.Qualifier = e.table + "."
+		}
+	}
 }
 
 // using matches a column of each side, and returns the one that stands for both.
