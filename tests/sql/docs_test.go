@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sillage-io/sillage/embedded"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -20,14 +19,16 @@ func TestTheReferencesExamplesGiveTheirResults(t *testing.T) {
 	check(t, err)
 	binary, err := harness.Binary()
 	check(t, err)
-	broker := embedded.StartForTest(t)
+	broker, err := harness.Start(harness.Options{})
+	check(t, err)
+	t.Cleanup(func() { check(t, broker.Close()) })
 	examples := example.FindAllStringSubmatch(string(page), -1)
 	if len(examples) < 10 {
 		t.Fatalf("found only %d examples", len(examples))
 	}
 	for _, example := range examples {
 		var output, messages bytes.Buffer
-		command := harness.Command(t.Context(), binary, "sql", "-b", broker.Addr(), "-e", example[1])
+		command := harness.Command(t.Context(), binary, "sql", "-b", broker.Addr, "-e", example[1])
 		command.Stdout, command.Stderr = &output, &messages
 		err := command.Run()
 		switch want := example[2]; {

@@ -41,12 +41,12 @@ func timeLiteral(e *Expr, as value.Type) bool {
 	return e.Value.Kind() == value.String && (as.Kind == value.Timestamp || as.Kind == value.Date)
 }
 
-// Coerce converts without being asked: to a wider type, or from a constant string to a time. An integer is not
-// widened, as all are alike in memory.
+// Coerce converts without being asked: to a wider type, or from a constant string to a time. It leaves what is
+// alike in memory as it is.
 func Coerce(e *Expr, to value.Type) (*Expr, error) {
 	common, fits := value.Common(e.Type, to)
 	switch {
-	case e.Type.Kind == value.Integer && to.Kind == value.Integer && e.Type.Bits <= to.Bits:
+	case e.Type.Numeric() && e.Type.Kind == to.Kind && e.Type.Scale == to.Scale && e.Type.Bits <= to.Bits && e.Type.Precision <= to.Precision:
 		return e, nil
 	case fits && common.Equal(to), timeLiteral(e, to):
 		return Cast(e, to, false)
