@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 func (w *world) createTopics(partitions int32, topics ...string) {
@@ -47,36 +49,13 @@ func (w *world) caughtUp(group string, topics ...string) error {
 // read returns the records that a topic has now, each partition's in order.
 func (w *world) read(topic string, isolation kgo.IsolationLevel) []*kgo.Record {
 	w.Helper()
-	list := w.admin.ListCommittedOffsets
-	if isolation == kgo.ReadUncommitted() {
-		list = w.admin.ListEndOffsets
-	}
-	ends := map[int32]int64{}
-	w.eventually("the end of "+topic+" is known", func() error {
-		listed, err := list(w.Context(), topic)
-		listed.Each(func(o kadm.ListedOffset) { ends[o.Partition] = o.Offset })
-		return errors.Join(err, listed.Error())
-	})
-	maps.DeleteFunc(ends, func(_ int32, end int64) bool { return end == 0 })
-
-	// The last offset of a partition may be a marker's.
-	client := w.newClient(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(isolation), kgo.KeepControlRecords())
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(w.Context(), patience)
-	defer cancel()
 	var records []*kgo.Record
-	for len(ends) > 0 {
-		fetches := client.PollFetches(ctx)
-		w.check(fetches.Err())
-		for record := range fetches.RecordsAll() {
-			if record.Offset < ends[record.Partition] && !record.Attrs.IsControl() {
-				records = append(records, record)
-			}
-			if record.Offset >= ends[record.Partition]-1 {
-				delete(ends, record.Partition)
-			}
-		}
-	}
+	w.eventually(topic+" is read", func() error {
+		ctx, cancel := context.WithTimeout(w.Context(), patience)
+		defer cancel()
+		records = nil
+		return harness.ReadTopic(ctx, w.cluster.Addrs(), topic, isolation, func(record *kgo.Record) { records = append(records, record) })
+	})
 	return records
 }
 

@@ -24,6 +24,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 // plan is what the flags ask for, and what has come of it.
@@ -88,8 +90,8 @@ func (p *plan) measureAll() bool {
 
 func parseFlags() (*plan, error) {
 	p := &plan{origin: origin{time.Now(), "", runtime.NumCPU()}}
-	only := flag.String("only", "", "measure only this `broker`: "+commaList(contenders))
-	chosen := flag.String("workloads", "", "comma-separated `names` from "+commaList(workloads)+" (default those before txn-1)")
+	only := flag.String("only", "", "measure only this `broker`: "+harness.CommaList(contenders))
+	chosen := flag.String("workloads", "", "comma-separated `names` from "+harness.CommaList(workloads)+" (default those before txn-1)")
 	binary := flag.String("binary", "", "measure this prebuilt `file` in place of ./cmd/broker")
 	megabytes := flag.Int64("mb", 0, "`megabytes` in each run of 1kb (default 2000, or 900 with -brokers 3)")
 	stored := flag.Int64("stored", 10_000, "`megabytes` on all brokers together, for backlog and restart")
@@ -144,12 +146,12 @@ func methodFlags() string {
 }
 
 func (p *plan) selectWork(only, names string) error {
-	chosen, unknownBroker := choose(contenders, only)
+	chosen, unknownBroker := harness.Choose(contenders, only)
 	for _, c := range chosen {
 		p.systems = append(p.systems, &system{contender: c})
 	}
 	var unknownWorkload error
-	p.workloads, unknownWorkload = choose(slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
+	p.workloads, unknownWorkload = harness.Choose(slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
 		return w.needsCluster && p.brokers == 1 || w.optional && names == ""
 	}), names)
 	return errors.Join(unknownBroker, unknownWorkload)
@@ -168,26 +170,4 @@ func (p *plan) load(reports string) (err error) {
 		return nil
 	}
 	return err
-}
-
-// choose returns the rows of a table that a comma-separated list names, or all for an empty list.
-func choose[T fmt.Stringer](table []T, list string) ([]T, error) {
-	if list == "" {
-		return table, nil
-	}
-	wanted := strings.Split(list, ",")
-	for _, name := range wanted {
-		if !slices.ContainsFunc(table, func(row T) bool { return row.String() == name }) {
-			return nil, fmt.Errorf("%q is not one of %s", name, commaList(table))
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(table), func(row T) bool { return !slices.Contains(wanted, row.String()) }), nil
-}
-
-func commaList[T fmt.Stringer](table []T) string {
-	var all []string
-	for _, row := range table {
-		all = append(all, row.String())
-	}
-	return strings.Join(all, ", ")
 }

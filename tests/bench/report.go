@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 const clientMark = " †"
@@ -54,7 +56,7 @@ func (r *results) targetTable(brokers int) string {
 			rows, title = append(rows, append(c.cells(title), g.target.String(), verdict)), ""
 		}
 	}
-	return table(rows, "Work", "Figure", "Sillage", "Kafka 4.4", "Ratio", "Target", "Result")
+	return harness.Table(rows, "Work", "Figure", "Sillage", "Kafka 4.4", "Ratio", "Target", "Result")
 }
 
 func (r *results) costTable(brokers int) string {
@@ -69,7 +71,7 @@ func (r *results) costTable(brokers int) string {
 			rows = append(rows, row)
 		}
 	}
-	return table(rows, "Work", "Disk bytes per byte, Sillage", "Kafka", "Client CPU in s/GB, with Sillage", "With Kafka")
+	return harness.Table(rows, "Work", "Disk bytes per byte, Sillage", "Kafka", "Client CPU in s/GB, with Sillage", "With Kafka")
 }
 
 // otherTable has the workloads without a target, less their costs. With details it has everything.
@@ -93,7 +95,7 @@ func (r *results) otherTable(brokers int, details bool) string {
 			}
 		}
 	}
-	return table(rows, "Workload", "Figure", "Sillage", "Kafka 4.4", "Ratio")
+	return harness.Table(rows, "Workload", "Figure", "Sillage", "Kafka 4.4", "Ratio")
 }
 
 func (c comparison) cells(title string) []string {
@@ -116,18 +118,6 @@ func (c comparison) cells(title string) []string {
 		return append(cells, rounded(ratio))
 	}
 	return append(cells, "")
-}
-
-func table(rows [][]string, headings ...string) string {
-	if len(rows) == 0 {
-		return ""
-	}
-	line := func(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
-	text := line(headings) + strings.Repeat("|---", len(headings)) + "|\n"
-	for _, row := range rows {
-		text += line(row)
-	}
-	return text + "\n"
 }
 
 // notes say what the tables leave out, and what should make a reader doubt them.

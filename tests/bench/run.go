@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/sillage-io/sillage/tests/harness"
 )
 
 const (
@@ -119,7 +121,7 @@ func (t *trial) attempt(ctx context.Context, what string) {
 			t.cleanUp(ctx, t.system) // Its producers would go on retrying during the other sides' runs.
 		}
 	default:
-		t.progress("%s, %s, %s: %s", t.workload, t.side, what, commaList(figures))
+		t.progress("%s, %s, %s: %s", t.workload, t.side, what, harness.CommaList(figures))
 	}
 	if t.warming && err == nil {
 		return

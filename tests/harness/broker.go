@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -50,14 +48,9 @@ type Broker struct {
 	// What clients and other brokers are told, when that is not Addr and PeerAddr.
 	AdvertisedAddr, AdvertisedPeerAddr string
 
-	StartedAt time.Time // when the current, or last, process was executed
+	Process // whose folder also holds the data, unless the caller chose one
 
-	argv    []string
-	env     []string
-	ready   func(context.Context) error
-	workDir string // holds the log, and the data unless the caller chose a folder
-	cmd     *exec.Cmd
-	exited  chan struct{}
+	ready func(context.Context) error
 }
 
 // newBroker reserves what both kinds of broker need. Preparing, launching and
@@ -68,7 +61,7 @@ func newBroker(options Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Broker{ID: 1, DataDir: options.DataDir, workDir: workDir}
+	b := &Broker{ID: 1, DataDir: options.DataDir, Process: Process{workDir: workDir}}
 	if b.DataDir == "" {
 		b.DataDir = filepath.Join(workDir, "data")
 	}
@@ -89,32 +82,6 @@ func (b *Broker) start() error {
 		return err
 	}
 	return b.AwaitReady()
-}
-
-// Launch starts a broker that is not running, and does not wait for it.
-func (b *Broker) Launch() error {
-	if b.Running() {
-		return errors.New("the broker is already running")
-	}
-	log, err := os.OpenFile(b.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = log.Close() }()
-
-	cmd := Command(context.Background(), b.argv[0], b.argv[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = environment(b.env), log, log
-	b.StartedAt = time.Now()
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	b.cmd, b.exited = cmd, exited
-	go func() {
-		_ = cmd.Wait() // the outcome is read from ProcessState
-		close(exited)
-	}()
-	return nil
 }
 
 // AwaitReady returns once a launched broker serves clients. If it ends first, the error has its log.
@@ -139,62 +106,6 @@ func (b *Broker) AwaitReady() error {
 // Ready asks the broker once whether it serves clients. Unlike the methods that start or end it, it may be called at any time.
 func (b *Broker) Ready(ctx context.Context) error { return b.ready(ctx) }
 
-// PID returns the id of the current, or last, process.
-func (b *Broker) PID() int { return b.cmd.Process.Pid }
-
-// Running reports whether the process is alive.
-func (b *Broker) Running() bool {
-	if b.cmd == nil {
-		return false
-	}
-	select {
-	case <-b.exited:
-		return false
-	default:
-		return true
-	}
-}
-
-// Stop sends SIGTERM and waits. It fails unless the broker shuts down cleanly.
-func (b *Broker) Stop() error {
-	if err := errors.Join(b.signal(syscall.SIGTERM), b.Resume()); err != nil {
-		return err
-	}
-	return b.AwaitExit()
-}
-
-// AwaitExit waits for the process to end, and fails unless it does so cleanly.
-func (b *Broker) AwaitExit() error {
-	select {
-	case <-b.exited:
-	case <-time.After(stopTimeout):
-		return errors.Join(fmt.Errorf("the broker still ran after %v:\n%s", stopTimeout, b.Log()), b.Kill())
-	}
-	const jvmTerminated = 128 + int(syscall.SIGTERM)
-	if code := b.cmd.ProcessState.ExitCode(); code != 0 && code != jvmTerminated {
-		return fmt.Errorf("the broker did not shut down cleanly (%v):\n%s", b.cmd.ProcessState, b.Log())
-	}
-	return nil
-}
-
-// Kill sends SIGKILL and waits for the process to end.
-func (b *Broker) Kill() error {
-	if !b.Running() {
-		return nil
-	}
-	if err := b.signal(syscall.SIGKILL); err != nil {
-		return err
-	}
-	<-b.exited
-	return nil
-}
-
-// Pause freezes the process with SIGSTOP. Its connections stay open, and silent.
-func (b *Broker) Pause() error { return b.signal(syscall.SIGSTOP) }
-
-// Resume lets a paused process go on.
-func (b *Broker) Resume() error { return b.signal(syscall.SIGCONT) }
-
 // Wipe kills the broker and removes its data folder.
 func (b *Broker) Wipe() error { return errors.Join(b.Kill(), os.RemoveAll(b.DataDir)) }
 
@@ -216,22 +127,4 @@ func (b *Broker) Restart() error {
 // folder given in Options stays.
 func (b *Broker) Close() error {
 	return errors.Join(b.Kill(), os.RemoveAll(b.workDir))
-}
-
-// Log returns all that the broker has printed, across restarts.
-func (b *Broker) Log() string {
-	text, err := os.ReadFile(b.logPath())
-	if err != nil {
-		return fmt.Sprintf("(no log: %v)", err)
-	}
-	return string(text)
-}
-
-func (b *Broker) logPath() string { return filepath.Join(b.workDir, "output.log") }
-
-func (b *Broker) signal(signal syscall.Signal) error {
-	if err := b.cmd.Process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		return err
-	}
-	return nil
 }
