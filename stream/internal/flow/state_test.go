@@ -183,3 +183,42 @@ func TestManyTimersFireOverSeveralCommits(t *testing.T) {
 		t.Fatalf("%d of %d timers fired, in %d rounds", fired, count, rounds)
 	}
 }
+
+type countedStore struct {
+	Store
+	reads int
+}
+
+func (s *countedStore) Get(key []byte) ([]byte, bool, error) {
+	s.reads++
+	return s.Store.Get(key)
+}
+
+func TestNewKeysAreNotReadUnlessTooManyAreUncached(t *testing.T) {
+	for stored, reads := range map[int64]bool{100: false, 2 * maxUncached: true} {
+		var cells *Cells[int64]
+		b := newBench(t, func(step *Step) { cells = NewCells(step, "c", appendInt, decodeInt) })
+		store := &countedStore{Store: b.store}
+		b.config.Store = store
+		b.open()
+		for n := range stored {
+			cells.Put(fmt.Append(nil, n), n)
+		}
+		b.commit()
+		for range 2 { // after evictions, then after a restart
+			for n := int64(0); n < stored; n += stored / 100 {
+				if got, found := cells.Get(fmt.Append(nil, n)); !found || got != n {
+					t.Fatalf("key %d of %d is %d, %t", n, stored, got, found)
+				}
+			}
+			store.reads = 0
+			for n := range 10 {
+				cells.Get(fmt.Append(nil, "new", n))
+			}
+			if store.reads > 1 != reads { // one hash may collide
+				t.Errorf("with %d keys stored, 10 new ones took %d reads", stored, store.reads)
+			}
+			b.open()
+		}
+	}
+}
