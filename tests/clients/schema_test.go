@@ -38,7 +38,7 @@ json old reads [{"quantity": 1}, {"quantity": 2, "note": "gift"}]
 json new reads [{"quantity": 1}, {"quantity": 2, "note": "gift"}]
 json refusal 409 409 names quantity: True
 json versions [1, 2]
-by a guid in a header {"quantity": 3}`},
+by a guid in a header {"note": "urgent"}`},
 		"kafkajs": {node, `
 AVRO old reads [{"quantity":1},{"quantity":2}]
 AVRO new reads [{"quantity":1,"note":""},{"quantity":2,"note":"gift"}]

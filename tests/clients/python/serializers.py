@@ -80,10 +80,11 @@ def change(name: str, old: tuple[Write, Read], new: tuple[Write, Read], breaking
 
 
 def by_guid() -> None:
-    schema = json.dumps({"type": "record", "name": "Order", "fields": [{"name": "quantity", "type": "int"}]})
+    schema = json.dumps({"type": "record", "name": "Order", "fields": [{"name": "note", "type": "string"}]})
     context = SerializationContext("python-guid", MessageField.VALUE, [])
     write = AvroSerializer(registry(), schema, conf={"schema.id.serializer": header_schema_id_serializer})
-    print("by a guid in a header", json.dumps(AvroDeserializer(registry())(write({"quantity": 3}, context), context)))
+    data = write({"note": "urgent"}, context)  # The client reads no payload of under six bytes.
+    print("by a guid in a header", json.dumps(AvroDeserializer(registry())(data, context)))
 
 
 def main() -> None:
