@@ -122,7 +122,7 @@ func Extreme[T any, V cmp.Ordered](of func(T) V, sign int, values Values[V]) Fol
 	}
 }
 
-func isNaN[V cmp.Ordered](v V) bool { return v != v } //nolint:staticcheck // true of NaN alone
+func isNaN[V cmp.Ordered](v V) bool { return v != v }
 
 // Top finds the n greatest values. Their encodings break ties, so that the order of arrival does not.
 func Top[T any](n int, compare func(a, b T) int, values Values[T]) Fold[T, Ranking[T], []T] {
