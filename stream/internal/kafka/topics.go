@@ -102,13 +102,22 @@ func (c *Conn) await(ctx context.Context, name string, partitions int) (topic To
 	return topic, Failed(err, "waiting for topic %s", name)
 }
 
-// Delete removes those of the topics that exist.
+// Delete removes those of the topics that exist, and waits until a broker no longer describes them.
 func (c *Conn) Delete(ctx context.Context, names ...string) error {
 	responses, err := c.Admin.DeleteTopics(ctx, names...)
 	for _, response := range responses {
 		if response.Err != nil && !errors.Is(response.Err, kerr.UnknownTopicOrPartition) {
 			return Failed(response.Err, "deleting topic %s", response.Topic)
 		}
+	}
+	if err == nil {
+		err = retry(ctx, func() error {
+			left, err := c.describe(ctx, names)
+			if len(left) > 0 {
+				return kerr.RequestTimedOut
+			}
+			return err
+		})
 	}
 	return Failed(err, "deleting topics")
 }

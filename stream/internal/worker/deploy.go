@@ -21,7 +21,7 @@ import (
 
 const (
 	// How long a topic that should exist is waited for.
-	sourcePatience   = 500 * time.Millisecond
+	sourcePatience   = 2 * time.Second
 	internalPatience = 3 * time.Second
 
 	// tombstoneRetention is a changelog's delete.retention.ms.

@@ -101,6 +101,10 @@ func (r *rig) newClient(options ...kgo.Opt) *kgo.Client {
 func (r *rig) create(topic string, partitions int32) {
 	_, err := r.admin.CreateTopic(r.Context(), partitions, -1, nil, topic)
 	r.must(err)
+	r.await("the topic is listed", func() bool {
+		listed, err := r.admin.ListTopics(r.Context(), topic)
+		return err == nil && listed.Has(topic) && listed.Error() == nil
+	})
 }
 
 // send deals words to the input's partitions, so many times over.

@@ -252,9 +252,6 @@ func TestMistakesInARunAreNamed(t *testing.T) {
 	r := newRig(t, 1)
 	r.wantError(r.counter().Run(t.Context()), "Brokers")
 	r.wantError(r.run(r.counter(), stream.CommitInterval(0)), "CommitInterval")
-	missing := stream.New(r.job)
-	stream.From(missing, r.job+"-missing", stream.String())
-	r.wantError(r.run(missing), r.job+"-missing does not exist")
 	r.wantError(r.run(r.counter(), stream.SessionTimeout(200*time.Millisecond)), "session timeout of 200ms")
 
 	folder := stream.StateDir(t.TempDir())
@@ -268,6 +265,13 @@ func TestMistakesInARunAreNamed(t *testing.T) {
 	r.produce(&kgo.Record{Topic: r.job + ".manifest", Value: []byte(`{"cargo": "tea"}`)})
 	r.wantError(r.run(r.counter()), "that no pipeline wrote")
 	r.wantError(stream.Delete(t.Context(), r.job, r.options()...), "that no pipeline wrote")
+}
+
+func TestAMissingSourceIsNamed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.in += "-missing"
+	r.wantError(r.run(r.counter()), r.in+" does not exist")
 }
 
 func TestWhatIsTooLargeForTheBrokerIsNamed(t *testing.T) {
