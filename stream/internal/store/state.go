@@ -124,6 +124,8 @@ type State struct {
 	prefix     []byte
 	batch      *pebble.Batch // nil if nothing has been applied since the last Save
 	scratch    []byte
+	filter     *filter // nil until a read needs it
+	unfiltered bool    // for having too many keys
 }
 
 // State returns the state of a changelog's partition, which is empty if the folder has none.
@@ -160,6 +162,9 @@ func (s *State) Clear() error {
 
 // Get implements flow.Store.
 func (s *State) Get(key []byte) ([]byte, bool, error) {
+	if lacks, err := s.lacks(key); lacks || err != nil {
+		return nil, false, err
+	}
 	s.scratch = append(append(s.scratch[:0], s.prefix...), key...)
 	return s.folder.get(s.scratch)
 }
@@ -192,6 +197,7 @@ func (s *State) Apply(key, value []byte) {
 	} else {
 		op = s.batch.SetDeferred(slotBytes+len(key), len(value))
 		copy(op.Value, value)
+		s.remember(key)
 	}
 	copy(op.Key[copy(op.Key, s.prefix):], key)
 	_ = op.Finish() // only an indexed batch can fail

@@ -72,6 +72,65 @@ func TestStatesAreApartAndHoldOnlyWhatWasSaved(t *testing.T) {
 	wantContent(t, stateOf(t, folder, 2), 0)
 }
 
+func TestReadsFindEveryKeyWhileTheFilterIsMadeAgain(t *testing.T) {
+	folder := open(t, "")
+	defer func() { must(t, folder.Close()) }()
+	state := stateOf(t, folder, 0)
+	key := func(n int) []byte { return fmt.Append(nil, n) }
+	const round = minFilterKeys/4 + 1
+	filters := map[*filter]bool{}
+	for from := 0; from < 6*round; from += round {
+		for n := from; n < from+round; n++ {
+			state.Apply(key(n), []byte{})
+		}
+		if _, found, err := state.Get(key(from)); found || err != nil {
+			t.Fatalf("key %d was found before Save: %v", from, err)
+		}
+		must(t, state.Save(0, time.Now()))
+		for n := 0; n < from+2*round; n += 61 {
+			if _, found, err := state.Get(key(n)); found != (n < from+round) || err != nil {
+				t.Fatalf("with %d keys, key %d: %t, %v", from+round, n, found, err)
+			}
+		}
+		filters[state.filter] = true
+	}
+	passed := 0
+	for n := range 10_000 {
+		if !state.filter.lacks(hashKey(key(-n - 1))) {
+			passed++
+		}
+	}
+	if len(filters) < 2 || passed > 500 {
+		t.Errorf("there were %d filters, and the last passed %d of 10,000 absent keys", len(filters), passed)
+	}
+}
+
+func BenchmarkReadOfAnAbsentKey(b *testing.B) {
+	folder, err := Open(Config{Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		b.Fatal(err)
+	}
+	state, err := folder.State(ID{})
+	var keys [][]byte
+	for n := range 100_000 {
+		state.Apply(fmt.Appendf(nil, "step:count\x00state\x00%d", 2*n), []byte("value"))
+		keys = append(keys, fmt.Appendf(nil, "step:count\x00state\x00%d", n*7919%100_000*2+1))
+	}
+	err = errors.Join(err, state.Save(0, time.Now()))
+	for name, read := range map[string]func([]byte) ([]byte, bool, error){"filtered": state.Get, "unfiltered": state.Lookup} {
+		b.Run(name, func(b *testing.B) {
+			for i := 0; b.Loop(); i++ {
+				if _, found, err := read(keys[i%len(keys)]); found || err != nil {
+					b.Fatal(found, err)
+				}
+			}
+		})
+	}
+	if err := errors.Join(err, folder.Close()); err != nil {
+		b.Fatal(err)
+	}
+}
+
 func TestADamagedDatabaseIsThrownAway(t *testing.T) {
 	dir := t.TempDir()
 	folder := open(t, dir)

@@ -129,20 +129,28 @@ func (k *keeper) noteCommitted(offsets map[kafka.Partition]int64) {
 	}
 }
 
-// trim deletes the repartitions' records whose effects have been committed. After a failure, the next commit brings it round again.
+// trim deletes the repartitions' records whose effects have been committed.
 func (k *keeper) trim(ctx context.Context) {
 	offsets := kadm.Offsets{}
 	k.mu.Lock()
 	for partition, offset := range k.untrimmed {
 		offsets.AddOffset(partition.Topic, partition.Index, offset, -1)
 	}
-	clear(k.untrimmed)
 	k.mu.Unlock()
 	responses, err := k.worker.conn.Admin.DeleteRecords(ctx, offsets)
 	if err == nil {
 		err = responses.Error()
 	}
-	if err != nil && ctx.Err() == nil {
-		k.worker.config.Logger.Warn("trimming the repartitions failed", "error", err)
+	if err != nil {
+		if ctx.Err() == nil {
+			k.worker.config.Logger.Warn("trimming the repartitions failed", "error", err)
+		}
+		return
 	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	maps.DeleteFunc(k.untrimmed, func(partition kafka.Partition, offset int64) bool {
+		trimmed, asked := offsets.Lookup(partition.Topic, partition.Index)
+		return asked && trimmed.At == offset
+	})
 }

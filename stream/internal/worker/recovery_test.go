@@ -66,15 +66,17 @@ func TestWorkersThatComeAndGoCountEachRecordOnce(t *testing.T) {
 	first.stop()
 	r.send(100, words...)
 	r.wantCounts()
-	second.stop()
-
-	starts, err := r.admin.ListStartOffsets(t.Context(), r.job+".repartition.by-word.1")
-	r.must(errors.Join(err, starts.Error()))
-	starts.Each(func(start kadm.ListedOffset) {
-		if start.Offset == 0 {
-			t.Errorf("partition %d of the repartition was not trimmed", start.Partition)
-		}
+	r.await("the repartition has been trimmed", func() bool {
+		starts, err := r.admin.ListStartOffsets(t.Context(), r.job+".repartition.by-word.1")
+		trimmed := 0
+		starts.Each(func(start kadm.ListedOffset) {
+			if start.Offset > 0 {
+				trimmed++
+			}
+		})
+		return err == nil && trimmed == 3
 	})
+	second.stop()
 }
 
 func TestAWorkerPausedInACommitIsFenced(t *testing.T) {

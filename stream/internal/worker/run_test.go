@@ -164,9 +164,7 @@ func TestAPartitionThatEndsInMarkersBecomesIdle(t *testing.T) {
 	windowCounts(words, stream.Fixed(time.Minute)).To(r.out, stream.String())
 	w := r.start(p)
 	r.want(r.out, "c=1")
-	if lag := w.total("topic", func(s stream.StepStatus) int64 { return s.Lag }); lag != 0 {
-		t.Errorf("the lag is %d", lag)
-	}
+	r.await("there is no lag", func() bool { return w.total("topic", func(s stream.StepStatus) int64 { return s.Lag }) == 0 })
 }
 
 func TestAPartitionThatIsFarAheadWaitsAndIsThenRead(t *testing.T) {

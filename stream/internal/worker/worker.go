@@ -18,7 +18,7 @@ import (
 const (
 	// stopPatience is how long a cancelled worker tries to commit, and leavePatience how long to tidy up afterwards.
 	stopPatience  = 10 * time.Second
-	leavePatience = 3 * time.Second
+	leavePatience = 5 * time.Second
 
 	// startAttempts is how often Start tries, when the cluster answers but is not ready.
 	startAttempts = 8
