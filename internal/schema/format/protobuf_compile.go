@@ -111,6 +111,7 @@ func readProtobuf(path, text string) (protocompile.SearchResult, error) {
 			return protocompile.SearchResult{}, errors.New("the schema is neither Protobuf text nor a file descriptor in base64")
 		}
 		file.Name, file.SourceCodeInfo = &path, nil
+		fillJSONNames(file.MessageType)
 		return protocompile.SearchResult{Proto: file}, checkProtobufSize(file)
 	}
 	if err := checkProtobufText(text); err != nil {
@@ -133,6 +134,18 @@ func readProtobuf(path, text string) (protocompile.SearchResult, error) {
 		return protocompile.SearchResult{Proto: file}, checkProtobufSize(file)
 	}
 	return protocompile.SearchResult{ParseResult: parsed}, checkProtobufSize(file)
+}
+
+// fillJSONNames supplies what protoc leaves out of generated code. The compiler would take the empty names for a clash.
+func fillJSONNames(messages []*descriptorpb.DescriptorProto) {
+	for _, message := range messages {
+		for _, field := range message.Field {
+			if field.JsonName == nil {
+				field.JsonName = new(camelCase(field.GetName()))
+			}
+		}
+		fillJSONNames(message.NestedType)
+	}
 }
 
 func markMapEntries(messages []*descriptorpb.DescriptorProto) {

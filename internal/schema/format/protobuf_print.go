@@ -18,9 +18,10 @@ import (
 // Messages keep their order, even when sorted is set, since records name them by position.
 type protobufPrinter struct {
 	strings.Builder
-	file   linker.File
-	sorted bool
-	indent int
+	file    linker.File
+	sorted  bool
+	indent  int
+	printed map[protoreflect.FullName]bool
 }
 
 func printProtobuf(file linker.File, sorted bool) (text string, err error) {
@@ -30,7 +31,7 @@ func printProtobuf(file linker.File, sorted bool) (text string, err error) {
 			err = errMalformedDescriptor
 		}
 	}()
-	p := &protobufPrinter{file: file, sorted: sorted}
+	p := &protobufPrinter{file: file, sorted: sorted, printed: map[protoreflect.FullName]bool{}}
 	p.header()
 	p.declarations(file, nil)
 	for _, service := range listed(file.Services()) {
@@ -218,6 +219,10 @@ func (p *protobufPrinter) fields(fields ...protoreflect.FieldDescriptor) {
 }
 
 func (p *protobufPrinter) message(heading string, message protoreflect.MessageDescriptor) {
+	if p.printed[message.FullName()] { // a descriptor can make a message a group inside itself
+		panic(errMalformedDescriptor)
+	}
+	p.printed[message.FullName()] = true
 	p.block(heading, message, func() {
 		for _, span := range listed(message.ReservedRanges()) {
 			p.line("reserved %s;", numberRange(span[0], span[1]-1, protowire.MaxValidNumber))

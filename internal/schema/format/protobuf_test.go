@@ -2,12 +2,14 @@ package format
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"io/fs"
 	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
@@ -169,6 +171,25 @@ func renamedDescriptorFile(t *testing.T) protoreflect.FileDescriptor {
 		t.Fatal(err)
 	}
 	return linked
+}
+
+func TestDescriptorsThatTextDidNotMake(t *testing.T) {
+	t.Parallel()
+	serialized := func(fields string) string {
+		file := new(descriptorpb.FileDescriptorProto)
+		if err := prototext.Unmarshal([]byte(`message_type { name: "M" `+fields+` }`), file); err != nil {
+			t.Fatal(err)
+		}
+		data, _ := proto.Marshal(file)
+		return base64.StdEncoding.EncodeToString(data)
+	}
+	withoutJSONNames := serialized(`field { name: "a_b" number: 1 label: LABEL_OPTIONAL type: TYPE_INT32 } field { name: "c" number: 2 label: LABEL_OPTIONAL type: TYPE_INT32 }`)
+	expectRoundTrip(t, parse(t, Protobuf, withoutJSONNames), `{"aB":1}`, `{"a_b":1,"c":null}`)
+	expectInvalid(t, Protobuf, map[string]string{
+		serialized(`field { name: "m" number: 1 label: LABEL_OPTIONAL type: TYPE_GROUP type_name: ".M" }`): "well-formed",
+		serialized(`field { name: "a" number: 1 label: LABEL_OPTIONAL type: TYPE_INT32 oneof_index: 5 }`):  "well-formed",
+		serialized(`field { name: "a" number: 0 label: LABEL_OPTIONAL type: TYPE_INT32 }`):                 "tag number",
+	})
 }
 
 func TestProtobufCanonicalForm(t *testing.T) {
