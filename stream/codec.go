@@ -45,6 +45,11 @@ func Bytes() Codec[[]byte] {
 		func(data []byte) ([]byte, error) { return data, nil }}
 }
 
+// copiedBytes is Bytes for values that state may keep. One that shared a fetch's memory would keep all of that too.
+func copiedBytes() Codec[[]byte] {
+	return codec[[]byte]{"bytes", Bytes().Append, func(data []byte) ([]byte, error) { return bytes.Clone(data), nil }}
+}
+
 // String reads and writes a string's own bytes.
 func String() Codec[string] {
 	return codec[string]{"bytes",
@@ -110,7 +115,7 @@ func codecFor[T any](p *Pipeline, step, role string) Codec[T] {
 	case *string:
 		chosen = String()
 	case *[]byte:
-		chosen = Bytes()
+		chosen = copiedBytes()
 	case *int:
 		chosen = integer[int](strconv.IntSize)
 	case *int32:

@@ -125,7 +125,7 @@ func readRetraction(meta *flow.Meta, expected bool) error {
 type Source[T any] interface {
 	// Read emits what follows position, which is nil at first, until ctx or emit fails. It returns nil at the source's
 	// end. With each record it gives the position after it, which is committed with that record's effects. A record
-	// whose Time is zero is dated when it is read.
+	// whose Time is zero is dated when it is read. emit keeps the record, so what that points to must not be used again.
 	Read(ctx context.Context, position []byte, emit func(record Record[T], position []byte) error) error
 }
 

@@ -44,6 +44,7 @@ func FlatMap[T, U any](s Stream[T], expand func(value T, emit func(U)) error) St
 
 // MapRecord changes each record: its value, key, headers or time. A retraction stays one. The watermark does not
 // change, so a record that is given an earlier time can become late. An error makes the record a bad one.
+// The key, headers and value that change returns are kept, so it must not use their memory again.
 func MapRecord[T, U any](s Stream[T], change func(Record[T]) (Record[U], error)) Stream[U] {
 	return stateless(s, "map", func(step *flow.Step, emit flow.Emit[U]) flow.Emit[T] {
 		var out flow.Meta

@@ -49,6 +49,7 @@ type Input struct {
 	progress   progress
 	changed    bool
 	quiet      bool
+	justHeard  bool // since the last Advance
 	heardAt    int64
 	causeMeta  Meta
 	sourceRule *Source
@@ -134,7 +135,7 @@ func (in *Input) FeedValue(value any, position []byte) (err error) {
 
 func (in *Input) heard() {
 	in.Step.Counts.Read++
-	in.heardAt = in.Step.task.now
+	in.justHeard = true
 }
 
 // Position is where a custom source resumes.
@@ -191,10 +192,14 @@ func (in *Input) mark() Mark {
 		return in.receiver.mark()
 	}
 	task, rule := in.Step.task, in.sourceRule
+	// Dated here, since a record is fed at the clock of the Advance before it, which a stall can leave far behind.
+	if in.justHeard {
+		in.justHeard, in.heardAt = false, task.now
+	}
 	switch {
-	case in.Absent && task.config.Bounded, in.progress.watermark == Ended:
+	case in.Absent && (task.config.Bounded || rule.Read != nil), in.progress.watermark == Ended:
 		return Mark{At: Ended}
-	case in.Absent:
+	case in.Absent: // the topic may gain the partition
 		return Mark{At: Never, Idle: true}
 	case task.config.Bounded:
 		return unheard

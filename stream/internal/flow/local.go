@@ -130,37 +130,49 @@ func (l *Local) Stores(node *Node) []Store {
 func (l *Local) Settle(ctx context.Context, now int64) error {
 	l.now = max(l.now, now)
 	for {
-		for i := range l.Tasks {
-			if err := l.drain(ctx, i); err != nil {
-				return err
-			}
+		busy, err := l.advance(ctx)
+		if err != nil || len(busy)+len(l.frames) == 0 {
+			return err
 		}
-		frames := l.frames
-		if len(frames) == 0 {
-			return nil
-		}
-		l.frames = nil
-		for i, frame := range frames {
-			if err := l.receivers[localPartition{frame.Topic, frame.Partition}].Feed(frames[i : i+1]); err != nil {
-				return err
-			}
+		if err := l.pass(busy); err != nil {
+			return err
 		}
 	}
 }
 
-func (l *Local) drain(ctx context.Context, i int) error {
-	for more := true; more; {
-		var err error
-		if more, err = l.Tasks[i].Advance(l.now); err != nil {
-			return err
+// advance lets each task do one bounded piece of work, so that frames are passed on about as fast as they are made.
+// It returns the tasks that have more to do.
+func (l *Local) advance(ctx context.Context) (busy map[*Task]bool, err error) {
+	busy = map[*Task]bool{}
+	for i, task := range l.Tasks {
+		more, err := task.Advance(l.now)
+		if err == nil {
+			err = task.Flush(ctx, l.stores[i].Apply)
 		}
-		if err := l.Tasks[i].Flush(ctx, l.stores[i].Apply); err != nil {
-			return err
+		if err != nil {
+			return nil, err
 		}
-		if err := ctx.Err(); err != nil {
+		if more {
+			busy[task] = true
+		}
+	}
+	return busy, ctx.Err()
+}
+
+// pass feeds the frames to their tasks, and keeps in order those of the busy ones.
+func (l *Local) pass(busy map[*Task]bool) error {
+	frames := l.frames
+	l.frames = nil
+	var kept []*kgo.Record
+	for i, frame := range frames {
+		input := l.receivers[localPartition{frame.Topic, frame.Partition}]
+		if busy[input.Step.task] {
+			kept = append(kept, frame)
+		} else if err := input.Feed(frames[i : i+1]); err != nil {
 			return err
 		}
 	}
+	l.frames = append(kept, l.frames...)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -71,6 +72,63 @@ func TestTheSlowestSenderHoldsTheWatermark(t *testing.T) {
 	senders[1].End()
 	if want(2000, Ended); !local.Finished() {
 		t.Fatal("not finished")
+	}
+}
+
+func TestARecordThatFollowsAStallEndsTheSilence(t *testing.T) {
+	local, _ := gathering(t)
+	source := local.Sources()["in"][0]
+	source.Take = func(*kgo.Record) {}
+	source.SetQuiet(true)
+	if err := source.Feed([]*kgo.Record{{}}); err != nil {
+		t.Fatal(err)
+	}
+	for _, now := range []int64{5000, 5099, 5100} {
+		if err := local.Settle(t.Context(), now); err != nil || source.Step.Mark().Idle != (now == 5100) {
+			t.Fatalf("at %d the mark is %v (%v)", now, source.Step.Mark(), err)
+		}
+	}
+}
+
+func TestFramesArePassedOnWhileTimersFire(t *testing.T) {
+	const timers = 3 * timersPerAdvance
+	var fired, received, mostWaiting int
+	var g Graph
+	custom := &Source{Read: func(context.Context, []byte, func(any, []byte) error) error { return nil }}
+	source := g.Add(&Node{Name: "in", Source: custom, Build: func(step *Step) { NewInput(step) }})
+	alarms := g.Add(&Node{Name: "alarms", Stateful: true, Inputs: []Port{source}, Build: func(step *Step) {
+		emit := Output[int64](step, 0)
+		set := EventTimers(step, func(at int64, _ []byte) {
+			fired++
+			mostWaiting = max(mostWaiting, fired-received)
+			emit(&Meta{Time: at}, at)
+		})
+		for at := range int64(timers) {
+			set.Add(at, nil)
+		}
+	}})
+	shuffle := &Shuffle{Name: "all", Routing: RoundRobin, Parallelism: 2}
+	shuffle.Sender = g.Add(&Node{Name: "all", Inputs: []Port{alarms}, Sends: shuffle, Build: func(step *Step) { Send(step, appendInt) }}).Node
+	spread := g.Add(&Node{Name: "all", Receives: shuffle, Build: func(step *Step) { Receive(step, decodeInt) }})
+	// Only the first task of this stage reads it, and the second must finish too.
+	other := g.Add(&Node{Name: "other", Source: custom, Build: func(step *Step) { NewInput(step) }})
+	g.Add(&Node{Inputs: []Port{spread, other}, Build: func(step *Step) { Accept(step, 0, func(*Meta, int64) { received++ }) }})
+	plan, err := g.Plan()
+	if err != nil {
+		t.Fatal(err)
+	}
+	local, err := NewLocal(LocalConfig{Plan: plan}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, inputs := range local.Sources() {
+		inputs[0].End()
+	}
+	if err := local.Settle(t.Context(), 0); err != nil || received != timers || !local.Finished() {
+		t.Fatalf("received %d of %d, and finished is %t (%v)", received, timers, local.Finished(), err)
+	}
+	if mostWaiting > timersPerAdvance+maxTimersRead {
+		t.Errorf("%d records waited in memory", mostWaiting)
 	}
 }
 

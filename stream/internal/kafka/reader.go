@@ -16,7 +16,9 @@ const SurveyInterval = time.Second
 // Update is what a Reader has learned, or why it stopped.
 type Update struct {
 	Batches []Batch
-	Err     error
+	// SurveyedAt is when the brokers were asked for the batches' ends. It is zero for a fetch, whose age is not known.
+	SurveyedAt time.Time
+	Err        error
 }
 
 // Reader reads the committed records of a fixed set of partitions. It never skips an offset that is gone.
@@ -122,8 +124,8 @@ func (r *Reader) survey(ctx context.Context) {
 		next, paused := maps.Clone(r.next), maps.Clone(r.paused)
 		r.mu.Unlock()
 		brief, cancel := context.WithTimeout(ctx, 2*SurveyInterval)
+		update := Update{SurveyedAt: time.Now()}
 		ends, _ := r.conn.listOffsets(brief, Latest, slices.Collect(maps.Keys(next))) // no news is the report of a failure
-		var update Update
 		for partition, end := range ends {
 			batch := Batch{Partition: partition, From: next[partition], Next: next[partition], End: end}
 			if earlier, known := before[partition]; known && earlier == batch.From && batch.From < end && !paused[partition] {

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sillage-io/sillage/stream/internal/flow"
+	"github.com/sillage-io/sillage/stream/internal/kafka"
 	"github.com/sillage-io/sillage/stream/internal/member"
 	"github.com/sillage-io/sillage/stream/internal/store"
 )
@@ -28,6 +29,9 @@ func (s *session) keepTasks(ctx context.Context) error {
 	}
 	restored := s.restoring
 	s.stopRestoring()
+	if restored.err != nil && !s.seat.Held() { // their next owner trims the input that this worker would resume at
+		return kafka.Failed(restored.err, "restoring tasks that may have moved to another worker")
+	}
 	if restored.err != nil {
 		return restored.err
 	}

@@ -60,8 +60,12 @@ func (in *inlet) lag() int64 { return max(in.end-in.position(), 0) }
 
 func (in *inlet) ready() bool { return len(in.pending) > 0 || in.pump != nil && in.pump.ready() }
 
-func (in *inlet) receive(batch kafka.Batch, now time.Time) {
-	in.end, in.endSeenAt = min(max(in.end, batch.End), in.began.stop), now
+// receive takes news that may have waited through a stall, and so believes an end only as of when it was asked for.
+func (in *inlet) receive(batch kafka.Batch, surveyedAt time.Time) {
+	in.end = min(max(in.end, batch.End), in.began.stop)
+	if surveyedAt.After(in.endSeenAt) {
+		in.endSeenAt = surveyedAt
+	}
 	if batch.From > in.next {
 		return
 	}
@@ -107,8 +111,16 @@ func (in *inlet) feed(now time.Time) error {
 	if in.position() >= in.began.stop {
 		in.input.End()
 	}
-	in.input.SetQuiet(in.lag() == 0 && now.Sub(in.endSeenAt) < endTrusted)
+	in.input.SetQuiet(in.quiet(now))
 	return nil
+}
+
+// quiet says that the input is known to be read to its end.
+func (in *inlet) quiet(now time.Time) bool {
+	if in.pump != nil {
+		return !in.pump.ready()
+	}
+	return in.lag() == 0 && now.Sub(in.endSeenAt) < endTrusted
 }
 
 // wanted is a partition that a task is about to read.

@@ -75,9 +75,8 @@ func (t *intake) await(ctx context.Context, patience time.Duration) error {
 		case <-ctx.Done():
 		}
 	}
-	now := time.Now()
 	for _, batch := range update.Batches {
-		t.byPartition[batch.Partition].receive(batch, now)
+		t.byPartition[batch.Partition].receive(batch, update.SurveyedAt)
 	}
 	return update.Err
 }

@@ -153,7 +153,7 @@ func (s *session) remoteFloor() int64 {
 
 // commit makes all that the tasks have done count, and sends nothing if they have done nothing.
 func (s *session) commit() error {
-	s.commitAt = time.Now().Add(s.config.CommitInterval)
+	began := time.Now()
 	err := s.eachTask(func(t *task) bool { return t.engine.Uncommitted() > 0 }, func(t *task) error { return t.flush(s.lasting, s.Deployed) })
 	if err != nil {
 		return err
@@ -163,6 +163,8 @@ func (s *session) commit() error {
 		return err
 	}
 	s.publish()
+	// A commit that takes the whole interval must leave the tasks time for more than one slice before the next.
+	s.commitAt = began.Add(max(s.config.CommitInterval, time.Since(began)+s.config.CommitInterval/2))
 	return nil
 }
 

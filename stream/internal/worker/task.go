@@ -118,9 +118,8 @@ func (t *task) work(until time.Time, room *atomic.Int64) (err error) {
 		now := time.Now()
 		for _, in := range t.inlets {
 			if t.more {
-				break
-			}
-			if err := in.feed(now); err != nil {
+				in.input.SetQuiet(in.quiet(now)) // records that wait for the timers keep it from going idle
+			} else if err := in.feed(now); err != nil {
 				return err
 			}
 		}
