@@ -110,7 +110,7 @@ func (p *planner) bindJoin(written *syntax.Join, from node, leftNames scope, wit
 		return nil, nil, err
 	}
 	kind := strings.ToUpper(written.Kind)
-	j := &join{pos: written.Pos, kind: joinKinds[kind], sides: [2]node{from, added}}
+	j := newJoin(written.Pos, joinKinds[kind], from, added)
 	names := slices.Concat(leftNames, rightNames)
 	switch table := rightNames[0].table; {
 	case table != "" && leftNames.hasTable(table):

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sillage-io/sillage/internal/sql/expr"
 	"github.com/sillage-io/sillage/internal/sql/syntax"
@@ -167,9 +168,13 @@ func constantsOf(n node, index int) (constants []*expr.Expr) {
 	return constants
 }
 
+// whenWritten becomes the worker's clock, which no timestamp may pass. With their event time, the results for old
+// data would at once be past the topic's retention.
+var whenWritten = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+
 // record gives a row its key, its timestamp and its headers.
 func (t *target) record(in record) (out record, err error) {
-	out.Value = in.Value
+	out.Value, out.Time = in.Value, whenWritten
 	for i := range t.columns {
 		column, v := &t.columns[i], in.Value[i]
 		switch {

@@ -22,6 +22,8 @@ type join struct {
 	pos        syntax.Pos
 	kind       stream.JoinKind
 	sides      [2]node
+	has        [2]columnSet
+	outputs    []*expr.Column
 	conditions []*expr.Expr
 	// lookup is the right side of FOR SYSTEM_TIME AS OF. asOf is nil for its current rows.
 	lookup *scan
@@ -40,6 +42,13 @@ type join struct {
 	step string
 }
 
+func newJoin(pos syntax.Pos, kind stream.JoinKind, l, r node) *join {
+	return &join{
+		pos: pos, kind: kind, sides: [2]node{l, r},
+		has: [2]columnSet{setOf(l.columns()), setOf(r.columns())}, outputs: slices.Concat(l.columns(), r.columns()),
+	}
+}
+
 // keeps says that a side's rows are emitted even with no match.
 func (j *join) keeps(side int) bool {
 	return j.kind == stream.OuterJoin || j.kind == [...]stream.JoinKind{stream.LeftJoin, stream.RightJoin}[side]
@@ -47,8 +56,7 @@ func (j *join) keeps(side int) bool {
 
 // reads says that an expression has a column of one side.
 func (j *join) reads(e *expr.Expr, side int) bool {
-	columns := j.sides[side].columns()
-	return e.Find(func(c *expr.Column) bool { return slices.Contains(columns, c) }) != nil
+	return e.Find(func(c *expr.Column) bool { return j.has[side][c] }) != nil
 }
 
 func (j *join) pushTo(side int, condition *expr.Expr) bool {
@@ -199,12 +207,10 @@ func (j *join) resolveLookup(p *planner) error {
 	return nil
 }
 
-func (j *join) inputs() []node        { return j.sides[:] }
-func (j *join) key() [][]*expr.Column { return nil }
-func (j *join) exprs() []*expr.Expr   { return j.conditions }
-func (j *join) columns() []*expr.Column {
-	return slices.Concat(j.sides[left].columns(), j.sides[right].columns())
-}
+func (j *join) inputs() []node          { return j.sides[:] }
+func (j *join) key() [][]*expr.Column   { return nil }
+func (j *join) exprs() []*expr.Expr     { return j.conditions }
+func (j *join) columns() []*expr.Column { return j.outputs }
 
 func (j *join) String() string {
 	text := fmt.Sprintf("%s: %s join on %v", j.step, j.kind, expr.And(j.conditions))
@@ -231,7 +237,7 @@ func (j *join) updates() string {
 
 func (j *join) clock(column *expr.Column) *clock {
 	side := left
-	if slices.Contains(j.sides[right].columns(), column) {
+	if j.has[right][column] {
 		side = right
 	}
 	c := j.sides[side].clock(column)

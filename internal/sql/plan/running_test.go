@@ -155,6 +155,15 @@ func TestMetadataIsReadAndWritten(t *testing.T) {
 	r.expectBad("line is NULL, and is declared NOT NULL")
 }
 
+func TestResultsForOldDataAreDatedWhenTheyAreWritten(t *testing.T) {
+	t.Parallel()
+	r := start(t, "INSERT INTO log SELECT item, COUNT(*) FROM "+minutes+" GROUP BY item, window_end", plan.Options{})
+	r.send("bids", bid("a", 1, 0), bid("a", 1, 100))
+	if got := stream.Output(r.Driver, "log", stream.String()); len(got) != 1 || !got[0].Time.Equal(r.now) || got[0].Key != nil {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestEachKindOfTimeClosesWindows(t *testing.T) {
 	t.Parallel()
 	const query = "; SELECT COUNT(*) FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' SECOND) GROUP BY window_end"
