@@ -24,7 +24,9 @@ def main() -> None:
     database = sqlite3.connect(":memory:")
     database.executescript(SCHEMA)
     for table, rows in request["rows"].items():
-        database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+        database.executemany(
+            f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows
+        )
     database.execute(LATEST)
     for query in request["queries"]:
         try:

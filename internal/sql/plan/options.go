@@ -130,7 +130,7 @@ func (t *Table) usesRegistry() bool { return slices.Contains(registryFormats, t.
 
 func (t *Table) checkFormat(statement *syntax.CreateTable) error {
 	physical := slices.DeleteFunc(slices.Clone(t.columns), func(c tableColumn) bool { return !c.physical() })
-	problem := ""
+	var problem string
 	switch {
 	case len(physical) == 0:
 		problem = fmt.Sprintf("a table in the format '%s' must list the columns of its value", t.Format)

@@ -114,7 +114,8 @@ func (t *Table) readColumns(statement *syntax.CreateTable) (err error) {
 
 func checkMetadata(column tableColumn) error {
 	t := column.Type
-	wanted, fits := "", false
+	var wanted string
+	var fits bool
 	switch column.metadata {
 	case keyMetadata:
 		wanted, fits = "a type that is not nested", !t.Nested()
