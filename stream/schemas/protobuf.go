@@ -81,5 +81,5 @@ func (c protobufCodec[T]) Decode(data []byte) (value T, err error) {
 		return value, misfit(writer, fmt.Errorf("it is a %s, and the codec reads %s", written.FullName(), own))
 	}
 	value = c.messages.New().Interface().(T)
-	return value, misfit(writer, proto.Unmarshal(body, value))
+	return value, misfit(writer, format.UnmarshalMessage(body, value))
 }

@@ -33,6 +33,9 @@ func parseProtobuf(source Source) (Schema, error) {
 		if file, err = compileProtobuf(s.canonical, source.Imports); err != nil {
 			return nil, err
 		}
+		if again, _ := printProtobuf(file, false); again != s.canonical { // as when a name holds a space
+			return nil, errMalformedDescriptor
+		}
 	}
 	if s.normalized, err = printProtobuf(file, true); err != nil {
 		return nil, err

@@ -24,14 +24,28 @@ func (s *protobufSchema) AppendJSON(dst, payload []byte) ([]byte, error) {
 		return nil, err
 	}
 	message := dynamicpb.NewMessage(descriptor)
-	if err := (proto.UnmarshalOptions{RecursionLimit: MaxDepth, DiscardUnknown: true}).Unmarshal(data, message); err != nil {
-		return nil, plainProtobufError(err)
+	if err := UnmarshalMessage(data, message); err != nil {
+		return nil, err
 	}
 	w := protobufWriter{out: dst, limit: len(dst) + MaxDocumentBytes}
 	if err := w.message(message); err != nil {
 		return nil, err
 	}
 	return w.out, nil
+}
+
+// UnmarshalMessage is proto.Unmarshal within MaxDepth. It survives a map entry with a second key of the wrong wire type,
+// at which the library panics if the message is dynamic.
+func UnmarshalMessage(data []byte, message proto.Message) (err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("cannot parse invalid wire-format data")
+		}
+	}()
+	if err := (proto.UnmarshalOptions{RecursionLimit: MaxDepth}).Unmarshal(data, message); err != nil {
+		return plainProtobufError(err)
+	}
+	return nil
 }
 
 // plainProtobufError drops the library's prefix, whose space varies between builds.

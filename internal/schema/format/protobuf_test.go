@@ -123,6 +123,12 @@ func TestMessageIndexes(t *testing.T) {
 	}
 }
 
+func TestAMapEntryWithASecondKeyOfAnotherTypeDoesNotPanic(t *testing.T) {
+	t.Parallel()
+	_, err := parse(t, Protobuf, proto3Message("map<int32, bool> a = 1;")).AppendJSON(nil, []byte{0, 10, 4, 8, 1, 10, 0})
+	expectError(t, "the entry", err, "invalid wire-format")
+}
+
 func TestProtobufPayloadsAreBounded(t *testing.T) {
 	t.Parallel()
 	schema := parse(t, Protobuf, `syntax = "proto3"; message A { repeated A all = 1; int32 `+strings.Repeat("a", 400)+` = 2; }`)
@@ -188,6 +194,7 @@ func TestDescriptorsThatTextDidNotMake(t *testing.T) {
 	expectInvalid(t, Protobuf, map[string]string{
 		serialized(`field { name: "m" number: 1 label: LABEL_OPTIONAL type: TYPE_GROUP type_name: ".M" }`): "well-formed",
 		serialized(`field { name: "a" number: 1 label: LABEL_OPTIONAL type: TYPE_INT32 oneof_index: 5 }`):  "well-formed",
+		serialized(`field { name: "a " number: 1 label: LABEL_OPTIONAL type: TYPE_INT32 }`):                "well-formed",
 		serialized(`field { name: "a" number: 0 label: LABEL_OPTIONAL type: TYPE_INT32 }`):                 "tag number",
 	})
 }
