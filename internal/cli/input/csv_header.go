@@ -128,7 +128,7 @@ func (t *table) nameColumns(names []string, options Options) error {
 			t.columns[i].number = true
 		}
 	}
-	t.typeColumns(options.Fields)
+	t.typeColumns(names, options.Fields)
 	return nil
 }
 

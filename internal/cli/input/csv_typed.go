@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,18 +14,21 @@ import (
 	"github.com/sillage-io/sillage/internal/schema/format"
 )
 
-// typeColumns leaves a column that is not a field as text, for the schema to take or refuse.
-func (t *table) typeColumns(fields []format.Field) {
+// typeColumns ignores case where that leaves one match. A column that is no field stays text, for the schema to take or refuse.
+func (t *table) typeColumns(names []string, fields []format.Field) {
 	if fields == nil {
 		return
 	}
-	byName := map[string]*format.Field{}
-	for i, field := range fields {
-		byName[field.Name] = &fields[i]
+	for i := range t.columns {
+		t.columns[i].field = &format.Field{Type: format.String, Optional: true}
 	}
-	for i, c := range t.columns {
-		if t.columns[i].field = byName[c.name]; t.columns[i].field == nil {
-			t.columns[i].field = &format.Field{Type: format.String, Optional: true}
+	for f, field := range fields {
+		i, err := t.findColumn(names, "", field.Name)
+		if err != nil || i < 0 {
+			continue
+		}
+		if names[i] == field.Name || !slices.ContainsFunc(fields, func(other format.Field) bool { return other.Name == names[i] }) {
+			t.columns[i].field, t.columns[i].prefix = &fields[f], append(appendJSONString(nil, []byte(field.Name)), ':')
 		}
 	}
 }

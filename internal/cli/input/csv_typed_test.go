@@ -32,6 +32,8 @@ func TestFieldsGiveCellsTheirTypes(t *testing.T) {
 		options := Options{Format: CSV, TimeFormat: AutoTime, Fields: []format.Field{c.field}}
 		expectValues(t, "a,other,unused\n"+c.cell+",1,\n", options, "{"+c.want+`"other":"1"}`)
 	}
+	cased := []format.Field{{Name: "id", Type: number}, {Name: "a", Type: text}, {Name: "A", Type: number}}
+	expectValues(t, "ID,a\n1,2\n", Options{Format: CSV, Fields: cased}, `{"id":1,"a":"2"}`)
 	options := Options{Format: CSV, TimeFormat: AutoTime, Fields: []format.Field{{Name: "at", Type: format.Timestamp}}}
 	if _, err := readAll(strings.NewReader("at\n01/02/2024\n"), options); err == nil || !strings.Contains(err.Error(), `line 2: field "at"`) {
 		t.Errorf("an ambiguous date gave %v", err)
