@@ -15,6 +15,7 @@ import (
 const (
 	// maxGatheredTableBytes is how much of a table waits, so that its columns can be measured.
 	maxGatheredTableBytes = 1 << 20
+	maxRecentNotes        = 3
 	clearScreen           = "\x1b[H\x1b[2J"
 )
 
@@ -26,6 +27,8 @@ type sqlOutput struct {
 	table *grid
 	// notes wait for the table, below which they are noticed.
 	notes []string
+	// recent notes are shown again on a screen that has been cleared.
+	recent []string
 }
 
 func (o *sqlOutput) Note(text string) {
@@ -34,6 +37,7 @@ func (o *sqlOutput) Note(text string) {
 		return
 	}
 	o.remark("%s", text)
+	o.recent = append(o.recent[max(0, len(o.recent)-maxRecentNotes+1):], sentence("%s", text))
 }
 
 func (o *sqlOutput) Text(text string) error {
@@ -85,11 +89,12 @@ func (o *sqlOutput) abandon() {
 func (o *sqlOutput) redraw(batch session.Batch) error {
 	shown, before, after := batch.Rows, "", "\n"
 	if file, isFile := o.stdout.(*os.File); isFile && isTerminal(file) {
-		const otherLines = 4
+		otherLines := 3 + 2*len(o.recent) // A note may wrap.
 		if _, height, err := term.GetSize(int(file.Fd())); err == nil && height > otherLines {
 			shown = shown[:min(len(shown), height-otherLines)]
 		}
 		before, after = clearScreen, fmt.Sprintf("(%d of %s; Ctrl-C stops)\n", len(shown), plural(len(batch.Rows), "row"))
+		after += strings.Join(o.recent, "")
 	}
 	return o.write(before + tableText(batch.Columns, shown) + after)
 }

@@ -90,4 +90,11 @@ func TestAJobGivesTheExactAnswerWhileItsBrokersAreKilled(t *testing.T) {
 	feed()
 	awaitAnswer()
 	ana.contains(ana.sql("SHOW JOBS"), `"late":0,"bad":0`)
+
+	absent := cluster.Brokers[2]
+	ana.check(absent.Stop())
+	ana.sql("DROP JOB counting")
+	ana.equal(hasState(absent), true)
+	ana.check(absent.Restart())
+	ana.awaits(func() string { return fmt.Sprint(slices.ContainsFunc(cluster.Brokers, hasState)) }, "false")
 }

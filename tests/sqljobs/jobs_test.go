@@ -22,7 +22,9 @@ func TestAJobEmitsEachWindowAsItCloses(t *testing.T) {
 	u, broker := onOwnBroker(t, options(nil))
 	u.produce("clicks", click("ana", 1), click("ana", 2))
 	u.sql(clicks("clicks") + `CREATE TABLE minutes (window_start TIMESTAMP, who STRING, n BIGINT);
-		CREATE JOB counting AS INSERT INTO minutes ` + perMinute("clicks") + "; DROP TABLE clicks")
+		CREATE JOB counting AS INSERT INTO minutes ` + perMinute("clicks") + `;
+		CREATE TABLE revised (window_start TIMESTAMP, who STRING, n BIGINT, PRIMARY KEY (window_start, who) NOT ENFORCED);
+		CREATE JOB revising WITH ('mode' = 'complete') AS INSERT INTO revised ` + perMinute("clicks") + "; DROP TABLE clicks")
 	output := u.start("", "sql", "--follow", "--format", "json", "-e", "SELECT * FROM minutes")
 	u.awaits(u.asking("DESCRIBE JOB counting"), `"state":"running","mode":"append","workers":1,"lag":0,"watermark":"2024-03-01 00:00:0`, `"read":2,"written":0`)
 
@@ -31,12 +33,13 @@ func TestAJobEmitsEachWindowAsItCloses(t *testing.T) {
 	u.produce("clicks", click("ana", 3), "not JSON", click("bo", 62), click("cy", 121))
 	u.awaits(output.stdout.String, minuteRow(1, "bo", 2))
 	u.awaits(u.asking("SHOW JOBS"), `"late":1,"bad":1,"last_error":null`)
+	u.awaits(u.asking("SELECT * FROM revised ORDER BY 1"), minuteRow(0, "ana", 3)+minuteRow(1, "bo", 2)+minuteRow(2, "cy", 1))
 	output.interrupt()
 	u.equal(output.stdout.String(), minuteRow(0, "ana", 2)+minuteRow(1, "bo", 2))
 
 	u.contains(u.start("DESCRIBE JOB counting; EXPLAIN JOB counting", "sql").exits(0), "offset 4", "memory_bytes", "write to the topic minutes")
 	u.checkMetrics(broker)
-	u.refused("CREATE JOB counting AS INSERT INTO minutes SELECT * FROM minutes", "read its own rows")
+	u.refused("CREATE JOB counting AS INSERT INTO revised SELECT * FROM minutes", `job "counting" already exists`)
 }
 
 func (u user) checkMetrics(broker *harness.Broker) {
@@ -68,6 +71,11 @@ func hasEnded(pid int) func() string {
 	}
 }
 
+func hasState(broker *harness.Broker) bool {
+	folders, _ := os.ReadDir(filepath.Join(broker.DataDir, "jobs"))
+	return len(folders) > 0
+}
+
 func TestAJobIsPausedResumedAndDropped(t *testing.T) {
 	u, broker := onOwnBroker(t, options(map[string]string{"sql.max.jobs": "1"}))
 	u.produce("clicks", click("ana", 1), click("bo", 2), click("ana", 3))
@@ -86,9 +94,7 @@ func TestAJobIsPausedResumedAndDropped(t *testing.T) {
 	u.awaits(u.asking(allTotals), `{"who":"ana","n":2}`+"\n"+`{"who":"bo","n":2}`)
 
 	leftovers := func() string {
-		folders, err := filepath.Glob(filepath.Join(broker.DataDir, "jobs", "*"))
-		u.check(err)
-		return fmt.Sprint("topics:", strings.Contains(u.run("topic list"), running.Group), " group:", strings.Contains(u.run("group list"), running.Group), " state:", len(folders) > 0)
+		return fmt.Sprint("topics:", strings.Contains(u.run("topic list"), running.Group), " group:", strings.Contains(u.run("group list"), running.Group), " state:", hasState(broker))
 	}
 	u.equal(leftovers(), "topics:true group:true state:true")
 	u.equal(u.sql("DROP JOB totalling; DROP JOB IF EXISTS totalling; SHOW JOBS"), "")
@@ -116,6 +122,17 @@ func TestAJobOverItsMemoryLimitIsRestartedWhileTheBrokerServes(t *testing.T) {
 	u.check(broker.Kill())
 	u.awaits(hasEnded(pid), "ended: true")
 	u.run("log verify --data-dir " + broker.DataDir)
+}
+
+func TestAJobReadsAndWritesWithTheRegistrysSchemas(t *testing.T) {
+	u, _ := onOwnBroker(t, options(nil))
+	schema := filepath.Join(t.TempDir(), "sale.avsc")
+	u.check(os.WriteFile(schema, []byte(`{"type":"record","name":"Sale","fields":[{"name":"item","type":"string"},{"name":"cents","type":"long"}]}`), 0o600))
+	u.run("schema register sales-value " + schema)
+	u.run("schema register large-value " + schema)
+	u.sql(`CREATE TABLE sales; CREATE TABLE large; INSERT INTO sales VALUES ('pen', 150), ('desk', 20000);
+		CREATE JOB sifting AS INSERT INTO large SELECT * FROM sales WHERE cents > 1000`)
+	u.awaits(u.asking("SELECT * FROM large"), `{"item":"desk","cents":20000}`)
 }
 
 func TestAnEmbeddedBrokerAnswersQueriesAndRefusesJobs(t *testing.T) {

@@ -91,7 +91,7 @@ func (u user) contains(text string, phrases ...string) {
 // awaits calls look until what it returns has all the phrases.
 func (u user) awaits(look func() string, phrases ...string) {
 	u.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
 		text := look()
 		if !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(text, phrase) }) {
 			return

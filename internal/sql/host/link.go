@@ -14,13 +14,15 @@ import (
 )
 
 // A worker dials by making a pair of sockets, and passing one to its broker over the link that it inherited, with the
-// address that it wants. The broker answers with a byte on that socket once it is served, or closes it. Holding the
+// address that it wants. The broker answers with a byte on that socket, which says whether it is served. Holding the
 // link is the worker's only proof of who it is: there is no port, file or secret that another process could use.
 const (
 	linkDescriptor  = 3 // the first of exec.Cmd.ExtraFiles
 	maxAddressBytes = 256
 	maxDialsAtOnce  = 64
 	dialTimeout     = 10 * time.Second
+
+	refused, served byte = 0, 1
 )
 
 // RegistryAddress is where a worker finds the schema registry of its broker.
@@ -76,14 +78,16 @@ func (p *Parent) dial(ctx context.Context, address string) (net.Conn, error) {
 		return nil, err
 	}
 	_, _, err = p.link.WriteMsgUnix([]byte(address), syscall.UnixRights(int(far.Fd())), nil)
-	_ = far.Close()
+	defer func() { _ = far.Close() }() // Not sooner: macOS may discard a socket that only a message holds.
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { _ = near.Close() })
+	answer := make([]byte, 1)
 	if err == nil {
-		if _, unanswered := io.ReadFull(near, make([]byte, 1)); unanswered != nil {
-			err = os.NewSyscallError("connect", syscall.ECONNREFUSED)
-		}
+		_, err = io.ReadFull(near, answer)
+	}
+	if err == nil && answer[0] != served {
+		err = os.NewSyscallError("connect", syscall.ECONNREFUSED)
 	}
 	if !stop() {
 		return nil, ctx.Err()
@@ -122,13 +126,12 @@ func (s *supervisor) serveDials(ctx context.Context, link *net.UnixConn) {
 func (s *supervisor) connect(ctx context.Context, address string, socket net.Conn) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	err := s.host.config.Connect(ctx, s.job, address, socket)
-	if err == nil {
-		// No server speaks first, so this byte is not overtaken.
-		_, err = socket.Write([]byte{formatVersion})
-	}
-	if err != nil {
+	// No server speaks first, so the answer is not overtaken. It fails to be written only if the worker has given up.
+	if err := s.host.config.Connect(ctx, s.job, address, socket); err != nil {
 		s.logger.Debug("cannot connect a job", "to", address, "error", err)
+		_, _ = socket.Write([]byte{refused})
+		_ = socket.Close()
+	} else if _, err := socket.Write([]byte{served}); err != nil {
 		_ = socket.Close()
 	}
 }
