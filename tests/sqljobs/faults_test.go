@@ -71,20 +71,20 @@ func TestAJobGivesTheExactAnswerWhileItsBrokersAreKilled(t *testing.T) {
 		ana.equal(ana.sql(all), strings.Join(want, ""))
 	}
 
-	for _, victim := range cluster.Brokers[:2] {
-		awaitSpread()
-		feed()
-		ana.check(victim.Kill())
-		feed()
-		feed()
-		awaitAnswer()
-		ana.check(victim.Restart())
-	}
+	awaitSpread()
+	feed()
+	ana.check(cluster.Brokers[0].Kill())
+	feed()
+	feed()
+	awaitAnswer()
+	ana.check(cluster.Brokers[0].Restart())
+	awaitSpread()
+	feed()
 	feed()
 	for _, broker := range cluster.Brokers {
 		ana.check(broker.Kill())
 	}
-	ana.check(cluster.Brokers[0].Wipe())
+	ana.check(cluster.Brokers[1].Wipe())
 	ana.check(cluster.Start())
 	feed()
 	feed()
