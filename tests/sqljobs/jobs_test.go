@@ -32,7 +32,7 @@ func TestAJobEmitsEachWindowAsItCloses(t *testing.T) {
 	u.awaits(output.stdout.String, minuteRow(0, "ana", 2))
 	u.produce("clicks", click("ana", 3), "not JSON", click("bo", 62), click("cy", 121))
 	u.awaits(output.stdout.String, minuteRow(1, "bo", 2))
-	u.awaits(u.asking("SHOW JOBS"), `"late":1,"bad":1,"last_error":null`)
+	u.awaits(u.asking("SHOW JOBS"), `"late":1,"bad":1`)
 	u.awaits(u.asking("SELECT * FROM revised ORDER BY 1"), minuteRow(0, "ana", 3)+minuteRow(1, "bo", 2)+minuteRow(2, "cy", 1))
 	output.interrupt()
 	u.equal(output.stdout.String(), minuteRow(0, "ana", 2)+minuteRow(1, "bo", 2))

@@ -181,8 +181,15 @@ func (u user) sql(statements string) string {
 	return u.start("", "sql", "--format", "json", "-e", statements).exits(0)
 }
 
+// asking is sql for awaits. A failure, as during an election, is only a wrong answer.
 func (u user) asking(statements string) func() string {
-	return func() string { return u.sql(statements) }
+	return func() string {
+		p := u.start("", "sql", "--format", "json", "-e", statements)
+		if p.cmd.Wait() != nil {
+			return p.stderr.String()
+		}
+		return p.stdout.String()
+	}
 }
 
 func (u user) refused(statements string, phrases ...string) {
