@@ -81,11 +81,11 @@ func (r *Registry) load(ctx context.Context, id int, stored sr.Schema) (*Schema,
 	if stored.Schema == "" {
 		return nil, fmt.Errorf("%w: its answer for schema %d holds no schema", ErrUnavailable, id)
 	}
-	imports := importer{client: r.client, seen: map[sr.SchemaReference]bool{}}
-	if err := imports.add(ctx, stored.References); err != nil {
+	imports, err := r.imports(ctx, stored.References)
+	if err != nil {
 		return nil, fmt.Errorf("schema %d: %w", id, err)
 	}
-	source := format.Source{Kind: format.Kind(stored.Type.String()), Text: stored.Schema, Imports: imports.list}
+	source := format.Source{Kind: format.Kind(stored.Type.String()), Text: stored.Schema, Imports: imports}
 	parsed, err := format.Parse(source)
 	if err != nil {
 		return nil, fmt.Errorf("schema %d is invalid: %w", id, err)
@@ -95,38 +95,40 @@ func (r *Registry) load(ctx context.Context, id int, stored sr.Schema) (*Schema,
 	return schema, nil
 }
 
-// importer lists references, each after its own.
-type importer struct {
-	client *sr.Client
-	seen   map[sr.SchemaReference]bool
-	list   []format.Import
-	bytes  int
-}
-
-func (im *importer) add(ctx context.Context, references []sr.SchemaReference) error {
-	for _, reference := range references {
-		if im.seen[reference] {
+// imports lists references, each after its own. Where two versions go by one name, the one that is nearest to the
+// schema wins, as it did when the registry checked it.
+func (r *Registry) imports(ctx context.Context, references []sr.SchemaReference) (list []format.Import, _ error) {
+	chosen, bytes := map[string]*sr.Schema{}, 0
+	for queue := slices.Clone(references); len(queue) > 0; queue = queue[1:] {
+		reference := queue[0]
+		if chosen[reference.Name] != nil {
 			continue
 		}
-		if im.seen[reference] = true; len(im.seen) > format.MaxImports {
-			return fmt.Errorf("%w: it has more than %d references", format.ErrLimit, format.MaxImports)
+		if len(chosen) == format.MaxImports {
+			return nil, fmt.Errorf("%w: it has more than %d references", format.ErrLimit, format.MaxImports)
 		}
 		// Records outlive a soft delete of their schema.
-		stored, err := im.client.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), reference.Subject, reference.Version)
+		stored, err := r.client.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), reference.Subject, reference.Version)
 		if err != nil {
-			return classify(err, describe(reference.Subject, reference.Version))
+			return nil, classify(err, describe(reference.Subject, reference.Version))
 		}
-		if im.bytes += len(stored.Schema.Schema); im.bytes > format.MaxSourceBytes {
-			return fmt.Errorf("%w: its references have more than %d bytes", format.ErrLimit, format.MaxSourceBytes)
+		if bytes += len(stored.Schema.Schema); bytes > format.MaxSourceBytes {
+			return nil, fmt.Errorf("%w: its references have more than %d bytes", format.ErrLimit, format.MaxSourceBytes)
 		}
-		if err := im.add(ctx, stored.References); err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(im.list, func(known format.Import) bool { return known.Name == reference.Name }) {
-			im.list = append(im.list, format.Import{Name: reference.Name, Text: stored.Schema.Schema})
+		chosen[reference.Name], queue = &stored.Schema, append(queue, stored.References...)
+	}
+	var add func([]sr.SchemaReference)
+	add = func(references []sr.SchemaReference) {
+		for _, reference := range references {
+			if target := chosen[reference.Name]; target != nil {
+				delete(chosen, reference.Name)
+				add(target.References)
+				list = append(list, format.Import{Name: reference.Name, Text: target.Schema})
+			}
 		}
 	}
-	return nil
+	add(references)
+	return list, nil
 }
 
 func describe(subject string, version int) string {

@@ -53,6 +53,24 @@ func TestRecordsThroughSharedReferences(t *testing.T) {
 	}
 }
 
+func TestTheNearestOfTwoVersionsOfAReferenceIsUsed(t *testing.T) {
+	fake := srfake.New()
+	defer fake.Close()
+	seed := func(id int, name string, version int, fields string, uses ...sr.SchemaReference) sr.SchemaReference {
+		fake.SeedSchema(name, version, id, sr.Schema{Schema: `{"type":"record","name":"` + name + `","fields":[` + fields + `]}`, References: uses})
+		return sr.SchemaReference{Name: name, Subject: name, Version: version}
+	}
+	oldMoney := seed(1, "Money", 1, `{"name":"cents","type":"int"}`)
+	newMoney := seed(2, "Money", 2, `{"name":"cents","type":"int"},{"name":"rate","type":"int","default":1}`)
+	item := seed(3, "Item", 1, `{"name":"price","type":"Money"}`, oldMoney)
+	seed(4, "Order", 1, `{"name":"item","type":"Item"},{"name":"tip","type":"Money"}`, item, newMoney)
+
+	got, err := connect(t, fake.URL()).AppendJSON(t.Context(), nil, []byte("\x00\x00\x00\x00\x04\x02\x04\x06\x08"))
+	if want := `{"item":{"price":{"cents":1,"rate":2}},"tip":{"cents":3,"rate":4}}`; string(got) != want {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
 func TestABadRecordIsToldFromAFailingRegistry(t *testing.T) {
 	const record = "\x00\x00\x00\x00\x07\x02"
 	for _, c := range []struct {
