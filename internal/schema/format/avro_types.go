@@ -82,13 +82,25 @@ func qualifyAvroName(name, namespace string) string {
 	return namespace + "." + name
 }
 
-// maxAvroNameBytes keeps a long namespace, which every name inside it repeats, from multiplying a schema's size.
-const maxAvroNameBytes = 512
+// These keep a long namespace, which every name inside it repeats, from multiplying a schema's size.
+const (
+	maxAvroNameBytes = 512
+	// maxAllAvroNameBytes counts each alias, and each use of a named type, in full.
+	maxAllAvroNameBytes = 8 << 20
+)
 
 // avroReader builds the graph. What else makes a schema valid is left to the library.
 type avroReader struct {
-	named   map[string]*avroType
-	records []*avroType
+	named     map[string]*avroType
+	records   []*avroType
+	nameBytes int
+}
+
+func (r *avroReader) countName(full string) error {
+	if r.nameBytes += len(full); r.nameBytes > maxAllAvroNameBytes {
+		return fmt.Errorf("%w: written in full, the aliases and uses of its types have more than %d bytes", ErrLimit, maxAllAvroNameBytes)
+	}
+	return nil
 }
 
 func (r *avroReader) readText(text string) (*avroType, error) {
@@ -127,7 +139,7 @@ func (r *avroReader) lookUp(name, namespace string) (*avroType, error) {
 		return &avroType{kind: name}, nil
 	}
 	if t := cmp.Or(r.named[qualifyAvroName(name, namespace)], r.named[name]); t != nil {
-		return t, nil
+		return t, r.countName(t.name)
 	}
 	return nil, fmt.Errorf("%s is not a primitive type, nor defined earlier in the schema or its references", excerpt(name))
 }
@@ -176,6 +188,9 @@ func (r *avroReader) define(t *avroType, namespace string) error {
 	}
 	for i, alias := range t.aliases {
 		t.aliases[i] = qualifyAvroName(alias, namespace)
+		if err := r.countName(t.aliases[i]); err != nil {
+			return err
+		}
 	}
 	slices.Sort(t.aliases)
 	t.position = map[string]int{}

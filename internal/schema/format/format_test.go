@@ -123,7 +123,11 @@ func TestSchemasOverALimitAreRefused(t *testing.T) {
 		both := fmt.Sprintf(`import public "a%d"; import public "b%d";`, i, i)
 		diamonds = append(diamonds, Import{fmt.Sprint("a", i+1), both}, Import{fmt.Sprint("b", i+1), both})
 	}
+	longNamed := `{"type":"record","name":"A","namespace":"` + strings.Repeat("a", 500) + `",`
 	for name, source := range map[string]Source{
+		"long aliases":       {Avro, longNamed + `"fields":[],"aliases":[` + series(20_000, ",", `"B"`) + "]}", nil},
+		"long uses":          {Avro, longNamed + `"fields":[{"name":"a","type":[` + series(20_000, ",", `"A"`) + "]}]}", nil},
+		"an enum of arrays":  {JSON, `{"enum":[` + series(1000, ",", "[$this]") + "]}", nil},
 		"doubling imports":   {Protobuf, `import "a60"; message M { optional Nope a = 1; }`, diamonds},
 		"long paths":         {JSON, `{"properties":{"` + strings.Repeat("a", 20_000) + `":{"anyOf":[` + series(200, ",", "{}") + "]}}}", nil},
 		"many ids":           {JSON, `{"anyOf":[` + series(1001, ",", `{"$id":"a$this"}`) + "]}", nil},

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -11,6 +12,8 @@ const (
 	maxSubschemas   = 10_000  // objects and booleans
 	maxAllPathBytes = 2 << 20 // of the paths to them
 	maxAddresses    = 1000    // different values of $ref and $id
+	// maxPairedValues is for the lists that may have no repeats, whose members can be compared in every pair.
+	maxPairedValues = 200_000
 )
 
 // referenceLoader serves a schema's references, and refuses every other URL and file.
@@ -18,6 +21,7 @@ type referenceLoader struct {
 	imports                      []Import
 	subschemas, pathBytes, bytes int
 	addresses                    map[string]bool
+	pairedValues                 int
 }
 
 // Load matches a name as the end of the URL too, since the compiler has resolved it against the "$id" of the schema that uses it.
@@ -47,6 +51,8 @@ func (l *referenceLoader) read(text string) (any, error) {
 		err = fmt.Errorf("%w: the paths to the schema's objects have more than %d bytes", ErrLimit, maxAllPathBytes)
 	case len(l.addresses) > maxAddresses:
 		err = fmt.Errorf("%w: the schema has more than %d different values of $ref and $id", ErrLimit, maxAddresses)
+	case l.pairedValues > maxPairedValues:
+		err = fmt.Errorf("%w: the schema's enums have too many objects, arrays or numbers with exponents to check for repeats", ErrLimit)
 	}
 	return document, err
 }
@@ -61,6 +67,7 @@ func (l *referenceLoader) count(value any, pathBytes int) {
 			if address, ok := member.(string); ok && (key == "$ref" || key == "$dynamicRef" || key == "$id" || key == "id") {
 				l.addresses[address] = true
 			}
+			l.pairedValues += pairedValues(key, member)
 			l.count(member, pathBytes+len(key)+1)
 		}
 	case []any:
@@ -68,4 +75,41 @@ func (l *referenceLoader) count(value any, pathBytes int) {
 			l.count(item, pathBytes+1)
 		}
 	}
+}
+
+// pairedValues bounds the work of checking a keyword's list for repeats.
+func pairedValues(keyword string, value any) (total int) {
+	switch keyword {
+	case "dependencies", "dependentRequired":
+		lists, _ := value.(map[string]any)
+		for _, list := range lists {
+			total += pairedValues("required", list)
+		}
+	case "enum", "required", "type":
+		list, _ := value.([]any)
+		slow, values := 0, 0
+		for _, member := range list {
+			number, _ := member.(json.Number)
+			if size := countValues(member); size > 1 || strings.ContainsAny(string(number), "eE") {
+				slow, values = slow+1, values+size
+			}
+		}
+		total = slow * values
+	}
+	return total
+}
+
+func countValues(value any) int {
+	count := 1
+	switch value := value.(type) {
+	case map[string]any:
+		for _, member := range value {
+			count += countValues(member)
+		}
+	case []any:
+		for _, item := range value {
+			count += countValues(item)
+		}
+	}
+	return count
 }
