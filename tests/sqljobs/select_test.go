@@ -90,6 +90,13 @@ func TestTheCatalogKeepsTables(t *testing.T) {
 	u.refused("DROP TABLE pets", `no table "pets"`)
 }
 
+func TestAnInsertKeepsTheTimestampsThatItWrites(t *testing.T) {
+	u := onSharedBroker(t)
+	hourAgo := time.Now().UTC().Add(-time.Hour).Format(time.DateTime)
+	u.equal(u.sql("CREATE TABLE stamped (n INT, ts TIMESTAMP METADATA FROM 'timestamp'); INSERT INTO stamped VALUES (1, '"+hourAgo+"'); SELECT ts FROM stamped"),
+		`{"ts":"`+hourAgo+`"}`+"\n")
+}
+
 func TestFollowingInEachMode(t *testing.T) {
 	u := onSharedBroker(t)
 	u.produce("followed", click("ana", 1), click("ana", 2))

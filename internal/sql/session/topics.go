@@ -54,8 +54,7 @@ func (s *Session) prepareTopics(ctx context.Context, planned *plan.Plan, out Out
 }
 
 func (s *Session) createTarget(ctx context.Context, planned *plan.Plan, out Output) error {
-	// By their event times, results of old data would be past their retention at once.
-	configs, kind := map[string]*string{"message.timestamp.type": new("LogAppendTime")}, "topic"
+	configs, kind := map[string]*string{}, "topic"
 	if planned.Compacted {
 		configs, kind = map[string]*string{"cleanup.policy": new("compact")}, "compacted topic"
 	}
