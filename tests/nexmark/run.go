@@ -217,10 +217,10 @@ func (r *run) compare(ctx context.Context, want rows) error {
 		var result row
 		if err := json.Unmarshal(record.Value, &result); err != nil {
 			unreadable = fmt.Errorf("the result %q: %w", record.Value, err)
-		} else if r.query.updates {
-			latest[result.Start] = result
-		} else {
+		} else if !r.query.updates {
 			got[result]++
+		} else if result.Auction >= 0 { // a sentinel's window has updates, though it never closes
+			latest[result.Start] = result
 		}
 	})
 	for _, result := range latest {
