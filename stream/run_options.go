@@ -46,10 +46,10 @@ func CommitInterval(interval time.Duration) RunOption {
 func AtLeastOnce() RunOption { return func(c *runConfig) { c.AtLeastOnce = true } }
 
 // MaxInFlight bounds the bytes of results and changed state that wait for a commit: a worker that reaches it commits
-// early. An eighth of it is fetched from a broker at a time. The default is 32 MiB, and the least 64 KiB.
+// early. An eighth of it is fetched from a broker at a time. The default is 16 MiB, and the least 64 KiB.
 func MaxInFlight(bytes int) RunOption { return func(c *runConfig) { c.InFlightBytes = bytes } }
 
-// CacheSize sets the bytes of state that a worker keeps in memory. The rest is on its disk. The default is 64 MiB.
+// CacheSize sets the bytes of state that a worker keeps in memory. The rest is on its disk. The default is 32 MiB.
 func CacheSize(bytes int) RunOption { return func(c *runConfig) { c.CacheBytes = bytes } }
 
 // SessionTimeout sets how long a worker may be silent before the others take its tasks. The default is 10 s. It must be
@@ -77,7 +77,7 @@ func Standalone() RunOption { return func(c *runConfig) { c.standalone = true } 
 
 func configureRun(job string, options []RunOption) (runConfig, error) {
 	c := runConfig{Config: worker.Config{
-		Job: job, CommitInterval: 100 * time.Millisecond, SessionTimeout: 10 * time.Second, InFlightBytes: 32 << 20, CacheBytes: 64 << 20,
+		Job: job, CommitInterval: 100 * time.Millisecond, SessionTimeout: 10 * time.Second, InFlightBytes: 16 << 20, CacheBytes: 32 << 20,
 	}}
 	for _, option := range options {
 		option(&c)

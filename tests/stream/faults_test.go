@@ -57,7 +57,7 @@ var faults = []fault{
 	}},
 	{"pause a broker past the workers' sessions", func(w *world, _ *worker, victim *harness.Broker) {
 		w.check(victim.Pause())
-		time.Sleep(sessionTimeout * 5 / 4)
+		time.Sleep(sessionTimeout() * 5 / 4)
 		w.check(victim.Resume())
 		w.awaitReplicas()
 	}},

@@ -4,6 +4,7 @@ package stream
 
 import (
 	"context"
+	"flag"
 	"log"
 	"log/slog"
 	"os"
@@ -18,22 +19,28 @@ import (
 
 // The test binary is a worker when it has these variables.
 const (
-	brokersVariable     = "WORKER_BROKERS"
-	stateVariable       = "WORKER_STATE"
-	atLeastOnceVariable = "WORKER_AT_LEAST_ONCE"
+	brokersVariable = "WORKER_BROKERS"
+	stateVariable   = "WORKER_STATE"
 )
 
-const sessionTimeout = 2 * time.Second
+// sessionTimeout is short, but allows for three JVMs that start on two cores.
+func sessionTimeout() time.Duration {
+	if *onKafka {
+		return 10 * time.Second
+	}
+	return 2 * time.Second
+}
 
 func TestMain(m *testing.M) {
 	if os.Getenv(brokersVariable) == "" {
 		os.Exit(m.Run())
 	}
+	flag.Parse()
 	options := []stream.RunOption{
 		stream.Brokers(strings.Split(os.Getenv(brokersVariable), ",")...), stream.StateDir(os.Getenv(stateVariable)),
-		stream.SessionTimeout(sessionTimeout), stream.Logger(slog.Default()),
+		stream.SessionTimeout(sessionTimeout()), stream.Logger(slog.Default()),
 	}
-	if os.Getenv(atLeastOnceVariable) == "true" {
+	if *atLeastOnce {
 		options = append(options, stream.AtLeastOnce())
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)

@@ -75,8 +75,8 @@ func (w *world) addWorker() {
 	added, name := &worker{stateDir: w.TempDir()}, fmt.Sprint("worker ", len(w.workers))
 	self, err := os.Executable()
 	w.check(err)
-	added.Process, err = harness.NewProcess([]string{self},
-		brokersVariable+"="+strings.Join(w.cluster.Addrs(), ","), stateVariable+"="+added.stateDir, fmt.Sprint(atLeastOnceVariable, "=", *atLeastOnce))
+	added.Process, err = harness.NewProcess([]string{self, fmt.Sprint("-kafka=", *onKafka), fmt.Sprint("-at-least-once=", *atLeastOnce)},
+		brokersVariable+"="+strings.Join(w.cluster.Addrs(), ","), stateVariable+"="+added.stateDir)
 	w.check(err)
 	w.launch(added)
 	w.workers = append(w.workers, added)

@@ -150,10 +150,12 @@ func (f *Folder) openDatabase(config Config) error {
 	options := &pebble.Options{
 		FormatMajorVersion: pebbleFormat,
 		// A crash loses whole batches from the end, each with its checkpoint. The changelog's tail brings them back.
-		DisableWAL:            true,
-		MemTableSize:          memTableBytes,
-		CacheSize:             int64(config.CacheBytes) + 2*memTableBytes, // memtables are charged to it
-		L0StopWritesThreshold: 24,
+		DisableWAL:   true,
+		MemTableSize: memTableBytes,
+		CacheSize:    int64(config.CacheBytes) + 2*memTableBytes, // memtables are charged to it
+		// Most state is soon overwritten or deleted, so compacting less often saves more than the wider reads cost.
+		L0CompactionThreshold: 16,
+		L0StopWritesThreshold: 48,
 		MaxOpenFiles:          512,
 		Logger:                pebbleLogger{config.Logger},
 		EventListener: &pebble.EventListener{
@@ -163,6 +165,9 @@ func (f *Folder) openDatabase(config Config) error {
 		},
 	}
 	options.Experimental.FileCacheShards = 1
+	options.Experimental.EnableColumnarBlocks = func() bool { return false } // rows take less CPU time to write
+	// Timers and windows leave tombstones all the time, and are read once. Neither is a reason to compact.
+	options.Experimental.TombstoneDenseCompactionThreshold, options.Experimental.ReadSamplingMultiplier = -1, -1
 	for i := range options.Levels {
 		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
 	}
