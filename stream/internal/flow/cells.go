@@ -13,7 +13,6 @@ type Cells[V any] struct {
 	encode  func([]byte, V) ([]byte, error)
 	decode  func([]byte) (V, error)
 	cache   map[string]*cell[V]
-	others  uncached
 	dirty   []*cell[V]
 	bytes   int
 	scratch []byte
@@ -31,7 +30,6 @@ type cell[V any] struct {
 // NewCells declares a collection in a step's Build. Names that begin with '#' are this package's.
 func NewCells[V any](step *Step, name string, encode func([]byte, V) ([]byte, error), decode func([]byte) (V, error)) *Cells[V] {
 	c := &Cells[V]{step: step, prefix: Prefix(step.Node, name), encode: encode, decode: decode, cache: map[string]*cell[V]{}}
-	c.others = findUncached(step.task.config.Store, c.prefix)
 	step.task.collections = append(step.task.collections, c)
 	return c
 }
@@ -62,7 +60,7 @@ func (c *Cells[V]) change(key []byte) *cell[V] {
 	entry := c.cache[string(key)]
 	if entry == nil {
 		entry = c.add(key, 0)
-		entry.stored = c.others.mayHave(entry.key)
+		entry.stored = true
 	}
 	if !entry.dirty {
 		entry.dirty = true
@@ -80,18 +78,12 @@ func (c *Cells[V]) add(key []byte, valueBytes int) *cell[V] {
 }
 
 func (c *Cells[V]) load(key []byte) *cell[V] {
-	var data []byte
-	var found bool
-	var err error
-	if c.others.mayHave(string(key)) {
-		c.scratch = append(append(c.scratch[:0], c.prefix...), key...)
-		data, found, err = c.step.task.config.Store.Get(c.scratch)
-	}
+	c.scratch = append(append(c.scratch[:0], c.prefix...), key...)
+	data, found, err := c.step.task.config.Store.Get(c.scratch)
 	entry := c.add(key, len(data))
 	// Reads count too, as the cache only shrinks at a commit.
 	c.step.task.uncommitted += entry.bytes
 	if found {
-		c.others.remove(entry.key)
 		entry.value, err = c.decode(data)
 		entry.exists, entry.stored = err == nil, true
 	}
@@ -140,9 +132,6 @@ func (c *Cells[V]) shrink(share float64) {
 	for _, entry := range c.cache {
 		if c.bytes <= target {
 			return
-		}
-		if entry.stored {
-			c.others.add(entry.key)
 		}
 		c.forget(entry)
 	}
