@@ -171,8 +171,13 @@ func (d *Driver) SetWatermark(source string, watermark time.Time) {
 // End ends every source, which closes all windows.
 func (d *Driver) End() {
 	d.t.Helper()
-	for _, inputs := range d.local.Sources() {
-		inputs[0].End()
+	// Also in the tasks that have no partition of a source, which would stay idle.
+	for _, task := range d.local.Tasks {
+		for _, input := range task.Inputs() {
+			if input.Step.Node.Source != nil {
+				input.End()
+			}
+		}
 	}
 	d.settle()
 }

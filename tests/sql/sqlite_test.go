@@ -209,11 +209,6 @@ func (c *comparison) running(known catalog, data *dataset, g *generator) {
 		}
 	}
 	driver.End()
-	// The end does not reach a task that has no partition of a source, so the clock must emit its last changes.
-	for range 10 {
-		now = now.Add(time.Second)
-		driver.SetClock(now)
-	}
 	c.compare(compiled, result)
 }
 
