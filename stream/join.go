@@ -126,7 +126,8 @@ func JoinTables[K, L, R any](left Table[K, L], right Table[K, R], name string, k
 				return // the key had no pair, and has none
 			}
 			out = *meta
-			out.Retraction = !(hasLeft && (hasRight || keeps[join.Left]) || hasRight && keeps[join.Right])
+			paired := hasLeft && (hasRight || keeps[join.Left]) || hasRight && keeps[join.Right]
+			out.Retraction = !paired
 			if hasLeft {
 				out.Time = max(out.Time, l.time)
 			}

@@ -59,8 +59,8 @@ var (
 	ErrNotFound = kerr.ResourceNotFound
 )
 
-// ErrNoCatalog is the answer of Apache Kafka.
-var ErrNoCatalog = errors.New("this cluster keeps no SQL tables or jobs, as its brokers are not Sillage's")
+// ErrNoCatalog is the answer of Apache Kafka, and of an embedded broker.
+var ErrNoCatalog = errors.New("this cluster keeps no SQL tables or jobs: that takes brokers run by `broker serve`")
 
 // Refusal is a broker's error, in its own words.
 type Refusal struct {

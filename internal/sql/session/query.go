@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -206,7 +207,7 @@ func (r *run) noteBad(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.shownBad++; r.shownBad <= maxBadRowsShown {
-		r.out.Note(fmt.Sprintf("Skipped a %.1000v", err))
+		r.out.Note(fmt.Sprintf("Skipped a %.1000v", cmp.Or(errors.Unwrap(err), err))) // without the step, which SQL does not show
 	}
 }
 

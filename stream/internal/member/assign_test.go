@@ -32,7 +32,7 @@ func TestTasksAreSpreadEvenlyAndStayWhereTheyCan(t *testing.T) {
 				}
 			}
 		}
-		checkSpread(t, seed, tasks, assign(tasks, append(workers, Claims{Running: []Task{{Topic: "gone"}}})))
+		checkSpread(t, seed, tasks, assign(tasks, slices.Concat(workers, []Claims{{Running: []Task{{Topic: "gone"}}}})))
 	}
 }
 

@@ -125,7 +125,7 @@ func (s *session) replay(ctx context.Context, behind map[kafka.Partition]*store.
 				return 0, err
 			}
 			replayed += int64(len(batch.Records))
-			s.monitor.addRestored(len(batch.Records))
+			s.addRestored(len(batch.Records))
 			if offsets[batch.Partition] = batch.Next; batch.Next >= spans[batch.Partition].End {
 				delete(behind, batch.Partition)
 			}

@@ -109,8 +109,8 @@ func TestTheStatusShowsWhatHoldsAWatermarkBack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2)
 	hour := time.Now().Add(-24 * time.Hour).Truncate(time.Hour)
-	at := func(partition int32, minutes time.Duration) *kgo.Record {
-		return &kgo.Record{Topic: r.in, Partition: partition, Value: []byte("a"), Timestamp: hour.Add(minutes * time.Minute)}
+	at := func(partition int32, minutes int) *kgo.Record {
+		return &kgo.Record{Topic: r.in, Partition: partition, Value: []byte("a"), Timestamp: hour.Add(time.Duration(minutes) * time.Minute)}
 	}
 	p, words := r.words(stream.IngestionTime(0), stream.IdleAfter(0))
 	windowCounts(words, stream.Fixed(time.Minute)).To(r.out, stream.String())
@@ -172,10 +172,11 @@ func TestAPartitionThatIsFarAheadWaitsAndIsThenRead(t *testing.T) {
 	r := newRig(t, 2)
 	began, word := time.Now().Add(-24*time.Hour), strings.Repeat("x", 4000)
 	const each = 100
-	for i := range time.Duration(each) { // a batch for each, so that a fetch brings few
+	for i := range each { // a batch for each, so that a fetch brings few
+		at := began.Add(time.Duration(i) * time.Second)
 		r.produce(
-			&kgo.Record{Topic: r.in, Partition: 0, Value: []byte(word), Timestamp: began.Add(time.Hour + i*time.Second)},
-			&kgo.Record{Topic: r.in, Partition: 1, Value: []byte(word), Timestamp: began.Add(i * time.Second)})
+			&kgo.Record{Topic: r.in, Partition: 0, Value: []byte(word), Timestamp: at.Add(time.Hour)},
+			&kgo.Record{Topic: r.in, Partition: 1, Value: []byte(word), Timestamp: at})
 	}
 	var mu sync.Mutex
 	var ahead []bool

@@ -226,7 +226,7 @@ func (s *session) checkFinished(ctx context.Context) (bool, error) {
 			t.announced, newly = true, append(newly, t.id)
 		}
 	}
-	if len(newly) == 0 && !(all && (s.Bounded || len(s.Sources) == 0)) {
+	if awaitsOthers := all && (s.Bounded || len(s.Sources) == 0); len(newly) == 0 && !awaitsOthers {
 		return false, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.config.SessionTimeout)
