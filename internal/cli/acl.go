@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/auth/acl"
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 const aclFilterHelp = `Each flag narrows the choice, and one that is repeated takes any of its values. Names, principals
@@ -130,7 +131,7 @@ func (c *client) createACLs(ctx context.Context, bindings []acl.Binding) error {
 			Principal: b.Principal, Host: b.Host, Operation: kmsg.ACLOperation(b.Operation), PermissionType: kmsg.ACLPermissionType(b.Permission),
 		})
 	}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err != nil {
 		return fmt.Errorf("cannot create ACLs: %w", err)
 	}
@@ -154,7 +155,7 @@ func (c *client) findACLs(ctx context.Context, filters []kmsg.DeleteACLsRequestF
 			ResourceType: f.ResourceType, ResourceName: f.ResourceName, ResourcePatternType: f.ResourcePatternType,
 			Principal: f.Principal, Host: f.Host, Operation: f.Operation, PermissionType: f.PermissionType,
 		}
-		response, err := request.RequestWith(ctx, c.kafka)
+		response, err := request.RequestWith(ctx, c.Kafka)
 		if err != nil {
 			return nil, fmt.Errorf("cannot list ACLs: %w", err)
 		}
@@ -175,7 +176,7 @@ func (c *client) findACLs(ctx context.Context, filters []kmsg.DeleteACLsRequestF
 
 // deleteACLs returns what was deleted even when some of it failed.
 func (c *client) deleteACLs(ctx context.Context, filters []kmsg.DeleteACLsRequestFilter) (deleted []acl.Binding, _ error) {
-	response, err := (&kmsg.DeleteACLsRequest{Filters: filters}).RequestWith(ctx, c.kafka)
+	response, err := (&kmsg.DeleteACLsRequest{Filters: filters}).RequestWith(ctx, c.Kafka)
 	if err != nil {
 		return nil, fmt.Errorf("cannot delete ACLs: %w", err)
 	}
@@ -194,7 +195,7 @@ func (c *client) deleteACLs(ctx context.Context, filters []kmsg.DeleteACLsReques
 }
 
 func aclRefusal(verb string, code int16, message *string) error {
-	if err := brokerError(code, message); err != nil {
+	if err := inspect.BrokerError(code, message); err != nil {
 		return fmt.Errorf("cannot %s ACLs: %w", verb, err)
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/backup"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // partitionsAtOnce is how many partitions a backup or a restore copies at a time.
@@ -111,11 +112,11 @@ func (c *client) surveyForBackup(ctx context.Context, only []string) (backup.Man
 	}
 	groups, err := c.saveGroups(ctx)
 	if err != nil {
-		return manifest, fmt.Errorf("read the groups: %w", refusal(err, ""))
+		return manifest, fmt.Errorf("read the groups: %w", inspect.Refusal(err, ""))
 	}
-	cluster, err := c.admin.Metadata(ctx, only...)
+	cluster, err := c.Admin.Metadata(ctx, only...)
 	if err != nil {
-		return manifest, fmt.Errorf("list the topics: %w", refusal(err, ""))
+		return manifest, fmt.Errorf("list the topics: %w", inspect.Refusal(err, ""))
 	}
 	maps.DeleteFunc(cluster.Topics, func(name string, topic kadm.TopicDetail) bool {
 		return topic.IsInternal && name != metadata.SchemaTopic
@@ -146,15 +147,15 @@ func (c *client) saveTopics(ctx context.Context, details kadm.TopicDetails) ([]b
 	}
 	for _, detail := range details.Sorted() {
 		if detail.Err != nil {
-			return nil, fmt.Errorf("look up topic %q: %w", detail.Topic, refusal(detail.Err, ""))
+			return nil, fmt.Errorf("look up topic %q: %w", detail.Topic, inspect.Refusal(detail.Err, ""))
 		}
-		bounds, err := c.extent(ctx, c.admin.ListCommittedOffsets, detail.Topic, detail.Partitions.Numbers())
+		bounds, err := c.Extent(ctx, c.Admin.ListCommittedOffsets, detail.Topic, detail.Partitions.Numbers())
 		if err != nil {
 			return nil, err
 		}
 		topic := backup.Topic{Name: detail.Topic, Replicas: detail.Partitions.NumReplicas(), Configs: configs[detail.Topic]}
-		for _, index := range bounds.end.partitions() {
-			topic.Partitions = append(topic.Partitions, backup.Partition{Start: bounds.start[index], End: max(bounds.start[index], bounds.end[index])})
+		for _, index := range bounds.End.Partitions() {
+			topic.Partitions = append(topic.Partitions, backup.Partition{Start: bounds.Start[index], End: max(bounds.Start[index], bounds.End[index])})
 		}
 		topics = append(topics, topic)
 	}
@@ -170,12 +171,12 @@ func (c *client) ownConfigs(ctx context.Context, kind kmsg.ConfigResourceType, s
 		for _, name := range some {
 			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kind, ResourceName: name})
 		}
-		response, err := request.RequestWith(ctx, c.kafka)
+		response, err := request.RequestWith(ctx, c.Kafka)
 		if err != nil {
 			return nil, fmt.Errorf("read configs: %w", err)
 		}
 		for _, resource := range response.Resources {
-			if err := brokerError(resource.ErrorCode, resource.ErrorMessage); err != nil {
+			if err := inspect.BrokerError(resource.ErrorCode, resource.ErrorMessage); err != nil {
 				return nil, fmt.Errorf("read the configs of %v %q: %w", kind, resource.ResourceName, err)
 			}
 			found[resource.ResourceName] = map[string]string{}

@@ -11,11 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/backup"
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // saveGroups returns every group that has members, offsets or configs.
 func (c *client) saveGroups(ctx context.Context) ([]backup.Group, error) {
-	listed, err := retry(ctx, c, func() (kadm.ListedGroups, error) { return c.admin.ListGroups(ctx) })
+	listed, err := inspect.Retry(ctx, &c.Client, func() (kadm.ListedGroups, error) { return c.Admin.ListGroups(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +33,7 @@ func (c *client) saveGroups(ctx context.Context) ([]backup.Group, error) {
 		if group.Share {
 			read = c.shareStartsForBackup
 		}
-		if group.Offsets, err = retry(ctx, c, func() ([]backup.Offset, error) { return read(ctx, name) }); err != nil {
+		if group.Offsets, err = inspect.Retry(ctx, &c.Client, func() ([]backup.Offset, error) { return read(ctx, name) }); err != nil {
 			return nil, fmt.Errorf("group %q: %w", name, err)
 		}
 		groups = append(groups, group)
@@ -42,7 +43,7 @@ func (c *client) saveGroups(ctx context.Context) ([]backup.Group, error) {
 
 func (c *client) saveGroupConfigs(ctx context.Context) (map[string]map[string]string, error) {
 	request := kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(kmsg.ConfigResourceTypeGroupConfig)}}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
@@ -57,7 +58,7 @@ func (c *client) saveGroupConfigs(ctx context.Context) (map[string]map[string]st
 }
 
 func (c *client) committedForBackup(ctx context.Context, group string) (saved []backup.Offset, _ error) {
-	committed, err := c.admin.FetchOffsets(ctx, group)
+	committed, err := c.Admin.FetchOffsets(ctx, group)
 	if err != nil {
 		return nil, err
 	}
@@ -69,17 +70,17 @@ func (c *client) committedForBackup(ctx context.Context, group string) (saved []
 
 func (c *client) shareStartsForBackup(ctx context.Context, group string) (saved []backup.Offset, _ error) {
 	request := kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}}}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err != nil {
 		return nil, err
 	}
 	for _, described := range response.Groups {
-		if err := brokerError(described.ErrorCode, described.ErrorMessage); err != nil {
+		if err := inspect.BrokerError(described.ErrorCode, described.ErrorMessage); err != nil {
 			return nil, err
 		}
 		for _, topic := range described.Topics {
 			for _, partition := range topic.Partitions {
-				if err := brokerError(partition.ErrorCode, partition.ErrorMessage); err != nil {
+				if err := inspect.BrokerError(partition.ErrorCode, partition.ErrorMessage); err != nil {
 					return nil, err
 				}
 				saved = append(saved, backup.Offset{Topic: topic.Topic, Partition: partition.Partition, Offset: partition.StartOffset})
@@ -120,7 +121,7 @@ func (c *client) restoreGroup(ctx context.Context, group backup.Group) error {
 	if group.Share {
 		write = c.restoreShareStarts
 	}
-	if _, err := retry(ctx, c, func() (any, error) { return nil, write(ctx, group) }); err != nil {
+	if _, err := inspect.Retry(ctx, &c.Client, func() (any, error) { return nil, write(ctx, group) }); err != nil {
 		return fmt.Errorf("set its offsets, which needs it to have no members: %w", err)
 	}
 	return nil
@@ -132,7 +133,7 @@ func (c *client) commitRestored(ctx context.Context, group backup.Group) error {
 		// The leader epochs of the cluster that was backed up mean nothing here.
 		commit.Add(kadm.Offset{Topic: offset.Topic, Partition: offset.Partition, At: offset.Offset, LeaderEpoch: -1, Metadata: offset.Metadata})
 	}
-	return c.admin.CommitAllOffsets(ctx, group.Name, commit)
+	return c.Admin.CommitAllOffsets(ctx, group.Name, commit)
 }
 
 func (c *client) restoreShareStarts(ctx context.Context, group backup.Group) error {
@@ -144,16 +145,16 @@ func (c *client) restoreShareStarts(ctx context.Context, group backup.Group) err
 		topic := &request.Topics[len(request.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.AlterShareGroupOffsetsRequestTopicPartition{Partition: offset.Partition, StartOffset: offset.Offset})
 	}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err != nil {
 		return err
 	}
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {
-			if err := brokerError(partition.ErrorCode, partition.ErrorMessage); err != nil {
+			if err := inspect.BrokerError(partition.ErrorCode, partition.ErrorMessage); err != nil {
 				return err
 			}
 		}
 	}
-	return brokerError(response.ErrorCode, response.ErrorMessage)
+	return inspect.BrokerError(response.ErrorCode, response.ErrorMessage)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/backup"
+	"github.com/sillage-io/sillage/internal/inspect"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -37,9 +38,9 @@ func (c *client) linkTo(topic string, partition int32) *leaderLink {
 
 // call repeats request until it succeeds, the broker refuses for good, or the timeout passes.
 func (l *leaderLink) call(ctx context.Context, request func(*kgo.Broker) error) (failure error) {
-	gaveUp := l.client.await(ctx, "the partition's leader", func() (bool, error) {
+	gaveUp := l.client.Await(ctx, "the partition's leader", func() (bool, error) {
 		if l.stale {
-			topic, err := l.client.topic(ctx, l.name)
+			topic, err := l.client.Topic(ctx, l.name)
 			if failure = err; err != nil {
 				return false, nil
 			}
@@ -48,7 +49,7 @@ func (l *leaderLink) call(ctx context.Context, request func(*kgo.Broker) error) 
 			}
 			l.topic = topic
 		}
-		failure = request(l.client.kafka.Broker(int(l.topic.Partitions[l.partition].Leader)))
+		failure = request(l.client.Kafka.Broker(int(l.topic.Partitions[l.partition].Leader)))
 		l.stale = failure != nil
 		refused, isRefusal := errors.AsType[*kerr.Error](failure)
 		return failure == nil || isRefusal && !refused.Retriable, nil
@@ -63,7 +64,7 @@ func (c *client) savePartition(ctx context.Context, topic string, index int32, p
 	for next := partition.Start; next < partition.End; {
 		fetched, err := link.fetch(ctx, next)
 		if errors.Is(err, kerr.OffsetOutOfRange) {
-			if starts, _ := c.listOffsets(ctx, c.admin.ListStartOffsets, topic, []int32{index}); starts[index] > next {
+			if starts, _ := c.ListOffsets(ctx, c.Admin.ListStartOffsets, topic, []int32{index}); starts[index] > next {
 				next = min(starts[index], partition.End)
 				partition.Start = next
 				continue
@@ -82,20 +83,13 @@ func (c *client) savePartition(ctx context.Context, topic string, index int32, p
 // fetch returns an answer that has at least one batch.
 func (l *leaderLink) fetch(ctx context.Context, offset int64) (fetched kmsg.FetchResponseTopicPartition, err error) {
 	err = l.call(ctx, func(leader *kgo.Broker) error {
-		request := peekRequest(l.topic, l.partition, offset)
-		request.Topics[0].Partitions[0].PartitionMaxBytes = copyChunkBytes
-		response, err := request.RequestWith(ctx, leader)
-		if err != nil {
+		if fetched, err = inspect.FetchCommitted(ctx, leader, l.topic, l.partition, offset, copyChunkBytes); err != nil {
 			return err
 		}
-		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-			return cmp.Or(kerr.ErrorForCode(response.ErrorCode), errors.New("the broker's answer leaves out the partition"))
-		}
-		fetched = response.Topics[0].Partitions[0]
-		if batches := protocol.Batch(fetched.RecordBatches); fetched.ErrorCode == 0 && (!batches.Whole() || batches.LastOffset() < offset) {
+		if batches := protocol.Batch(fetched.RecordBatches); !batches.Whole() || batches.LastOffset() < offset {
 			return fmt.Errorf("the broker has no batch at offset %d", offset)
 		}
-		return kerr.ErrorForCode(fetched.ErrorCode)
+		return nil
 	})
 	return fetched, err
 }

@@ -15,12 +15,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 const (
@@ -28,7 +29,6 @@ const (
 	defaultTimeout = 15 * time.Second
 	minTimeout     = time.Second
 	maxTimeout     = 15 * time.Minute
-	retryInterval  = 50 * time.Millisecond
 )
 
 var errInterrupted = errors.New("interrupted")
@@ -53,10 +53,8 @@ func addClientFlags(cmd *cobra.Command) *clientFlags {
 // client is a command's connection to the cluster, and its output.
 type client struct {
 	*printer
-	kafka   *kgo.Client
-	admin   *kadm.Client
+	inspect.Client
 	options []kgo.Opt
-	timeout time.Duration
 	// registry returns a client of the schema registry, for commands that have addRegistryFlag. It sends no request.
 	registry func() (*sr.Client, error)
 	// seesEveryTopic is set once a survey has been checked for that.
@@ -78,13 +76,13 @@ func (f *clientFlags) run(cmd *cobra.Command, command func(context.Context, *cli
 	if err != nil {
 		return err
 	}
-	c := &client{printer: newPrinter(cmd, f.format == "json"), options: options, timeout: f.timeout}
+	c := &client{printer: newPrinter(cmd, f.format == "json"), options: options}
+	c.Client = inspect.Client{Timeout: f.timeout, TimeoutName: "--timeout", Remark: c.remark}
 	c.registry = sync.OnceValues(func() (*sr.Client, error) { return cluster.registryClient(cmd, f.timeout) })
 	ctx := cmd.Context()
 	if err = c.connect(ctx, cluster, mechanisms); err == nil {
-		defer c.kafka.Close()
-		c.admin = kadm.NewClient(c.kafka)
-		c.admin.SetTimeoutMillis(int32(f.timeout.Milliseconds()))
+		defer c.Kafka.Close()
+		c.Use(c.Kafka)
 		err = c.checkAdvertised(ctx)
 	}
 	if err == nil {
@@ -135,9 +133,9 @@ func (f *clientFlags) options(cluster access) ([]kgo.Opt, error) {
 		kgo.DisableClientMetrics(),
 		kgo.RequestTimeoutOverhead(f.timeout),
 		kgo.RetryTimeout(f.timeout),
-		kgo.RequestRetries(int(f.timeout / retryInterval)),
-		kgo.RetryBackoffFn(func(fails int) time.Duration { return min(time.Duration(fails)*retryInterval, time.Second) }),
-		kgo.MetadataMinAge(retryInterval),
+		kgo.RequestRetries(int(f.timeout / inspect.RetryInterval)),
+		kgo.RetryBackoffFn(func(fails int) time.Duration { return min(time.Duration(fails)*inspect.RetryInterval, time.Second) }),
+		kgo.MetadataMinAge(inspect.RetryInterval),
 		// connect finds a missing login or TLS. After it, a connection that closes unanswered means a broker that is down.
 		kgo.AlwaysRetryEOF(),
 	}, nil
@@ -151,19 +149,19 @@ func (c *client) dial(extra ...kgo.Opt) (*kgo.Client, error) {
 // connect tries each address once, and each mechanism until the broker has one. Ordinary requests
 // retry until the timeout, which is right in a failover and tiresome after a typing mistake.
 func (c *client) connect(ctx context.Context, cluster access, mechanisms []sasl.Mechanism) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	for common := slices.Clip(c.options); ; {
 		if len(mechanisms) > 0 {
 			c.options, mechanisms = append(common, kgo.SASL(mechanisms[0])), mechanisms[1:]
 		}
-		if c.kafka, err = c.dial(); err != nil {
+		if c.Kafka, err = c.dial(); err != nil {
 			return err
 		}
-		if err = c.kafka.Ping(ctx); err == nil {
+		if err = c.Kafka.Ping(ctx); err == nil {
 			return nil
 		}
-		c.kafka.Close()
+		c.Kafka.Close()
 		if len(mechanisms) == 0 || !errors.Is(err, kerr.UnsupportedSaslMechanism) {
 			return cmp.Or(cluster.loginFailure(err), fmt.Errorf("cannot reach a broker at %s: %w; check that one is running there, or give its address with -b",
 				strings.Join(cluster.brokers(), ", "), c.connectionCause(err)))
@@ -172,14 +170,14 @@ func (c *client) connect(ctx context.Context, cluster access, mechanisms []sasl.
 }
 
 func (c *client) checkAdvertised(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	metadata, err := c.admin.BrokerMetadata(ctx)
+	metadata, err := c.Admin.BrokerMetadata(ctx)
 	if err != nil {
 		return fmt.Errorf("list the cluster's brokers: %w", c.connectionCause(err))
 	}
 	for _, broker := range metadata.Brokers {
-		if _, err = c.kafka.Broker(int(broker.NodeID)).Request(ctx, kmsg.NewPtrApiVersionsRequest()); err == nil {
+		if _, err = c.Kafka.Broker(int(broker.NodeID)).Request(ctx, kmsg.NewPtrApiVersionsRequest()); err == nil {
 			return nil
 		}
 		address := net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
@@ -194,7 +192,7 @@ func (c *client) connectionCause(err error) error {
 		return lookup
 	}
 	if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() {
-		return fmt.Errorf("no answer in time (--timeout is %v)", c.timeout)
+		return fmt.Errorf("no answer in time (--timeout is %v)", c.Timeout)
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return errors.New("the connection was closed, as by a port that wants TLS (--tls) or a login (--username), has no TLS, or does not speak Kafka's protocol")
@@ -204,72 +202,3 @@ func (c *client) connectionCause(err error) error {
 	}
 	return err
 }
-
-// await calls ready until it returns true or an error, or the timeout passes.
-func (c *client) await(ctx context.Context, what string, ready func() (bool, error)) error {
-	deadline := time.Now().Add(c.timeout)
-	for {
-		if done, err := ready(); done || err != nil {
-			return err
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("gave up waiting for %s (--timeout is %v)", what, c.timeout)
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(retryInterval):
-		}
-	}
-}
-
-// retry repeats a request while the broker's error is one that passes, such as a
-// coordinator that is still loading. The client leaves some of those to its caller.
-func retry[T any](ctx context.Context, c *client, request func() (T, error)) (answer T, err error) {
-	gaveUp := c.await(ctx, "an answer", func() (bool, error) {
-		answer, err = request()
-		cause := err
-		if shards, ok := errors.AsType[*kadm.ShardErrors](err); ok && len(shards.Errs) > 0 {
-			cause = shards.Errs[0].Err
-		}
-		return !kerr.IsRetriable(cause), nil
-	})
-	if errors.Is(gaveUp, context.Canceled) {
-		return answer, gaveUp
-	}
-	return answer, err
-}
-
-// refusal words a broker's error with the broker's own message if it sent one.
-func refusal(err error, message string) error {
-	code, ok := errors.AsType[*kerr.Error](err)
-	if !ok {
-		return err
-	}
-	if isDenial(code) {
-		return denial{code, message}
-	}
-	if message == "" {
-		message = code.Description
-	}
-	return fmt.Errorf("%s (%s)", strings.TrimSuffix(message, "."), code.Message)
-}
-
-// brokerError is refusal for a code and a message as a response has them. The code stays in its chain.
-func brokerError(code int16, message *string) error {
-	err := kerr.ErrorForCode(code)
-	if err == nil {
-		return nil
-	}
-	if message == nil {
-		message = new("")
-	}
-	return wordedError{refusal(err, *message), err}
-}
-
-type wordedError struct {
-	error
-	code error
-}
-
-func (e wordedError) Unwrap() error { return e.code }

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 func TestWrongUsageExitsWithTwo(t *testing.T) {
@@ -104,9 +106,9 @@ func FuzzParsePosition(f *testing.F) {
 
 func TestTablesAlignAndEscape(t *testing.T) {
 	table := newTable("NAME", "LAG")
-	table.add("注文", millis(1250))
-	table.add("a\x1b[2J\n\xff\u202e", millis(26*3600*1000))
-	table.add("", millis(61000))
+	table.add("注文", inspect.Millis(1250))
+	table.add("a\x1b[2J\n\xff\u202e", inspect.Millis(26*3600*1000))
+	table.add("", inspect.Millis(61000))
 	want := `NAME                  LAG
 注文                  1.2s
 a\x1b[2J\n\xff\u202e  1d2h

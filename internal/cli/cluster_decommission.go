@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 type clusterDecommission struct {
@@ -69,23 +71,23 @@ func (d *clusterDecommission) run(ctx context.Context, c *client) error {
 	if d.noWait {
 		return c.result(result, sentence("Broker %d is being emptied, and is then removed; see 'broker cluster status'.", d.id))
 	}
-	if _, err := c.watchMoves(ctx, func(s *survey) bool { return s.broker(d.id) == nil }); err != nil {
+	if _, err := c.watchMoves(ctx, func(s *survey) bool { return s.Broker(d.id) == nil }); err != nil {
 		return err
 	}
 	return c.result(result, sentence("Broker %d has been removed from the cluster. Its data folder can be deleted.", d.id))
 }
 
-func (s *survey) onlyOn(id int32) (partitions []topicPartition) {
-	for _, p := range s.partitions {
+func (s *survey) onlyOn(id int32) (partitions []inspect.TopicPartition) {
+	for _, p := range s.Partitions {
 		if slices.Equal(p.Replicas, []int32{id}) {
-			partitions = append(partitions, p.topicPartition)
+			partitions = append(partitions, p.TopicPartition)
 		}
 	}
 	return partitions
 }
 
 func (c *client) unregister(ctx context.Context, id int32) error {
-	response, err := (&kmsg.UnregisterBrokerRequest{BrokerID: id}).RequestWith(ctx, c.kafka)
+	response, err := (&kmsg.UnregisterBrokerRequest{BrokerID: id}).RequestWith(ctx, c.Kafka)
 	if err != nil {
 		return c.connectionCause(err)
 	}
@@ -93,5 +95,5 @@ func (c *client) unregister(ctx context.Context, id int32) error {
 	if err = kerr.ErrorForCode(response.ErrorCode); errors.Is(err, kerr.BrokerIDNotRegistered) {
 		return nil
 	}
-	return refusal(err, textOf(response.ErrorMessage))
+	return inspect.Refusal(err, inspect.TextOf(response.ErrorMessage))
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 const (
@@ -25,69 +25,9 @@ const (
 	maxWatchInterval = 2 * time.Second
 )
 
-// reassignment is a partition's brokers before and after a move.
-type reassignment struct {
-	topicPartition
-	From []int32 `json:"from"`
-	To   []int32 `json:"to"`
-}
-
-// move counts its bytes over all the brokers that gain a copy.
-type move struct {
-	reassignment
-	CopiedBytes int64 `json:"copied_bytes"`
-	TotalBytes  int64 `json:"total_bytes"`
-	adding      []int32
-}
-
-func listMoves(ctx context.Context, from kmsg.Requestor, timeout time.Duration) ([]move, error) {
-	request := kmsg.NewPtrListPartitionReassignmentsRequest()
-	request.TimeoutMillis = int32(timeout.Milliseconds())
-	response, err := request.RequestWith(ctx, from)
-	if err != nil {
-		return nil, err
-	}
-	moves := []move{}
-	for _, topic := range response.Topics {
-		for _, p := range topic.Partitions {
-			moves = append(moves, move{adding: p.AddingReplicas, reassignment: reassignment{
-				topicPartition{topic.Topic, p.Partition}, without(p.Replicas, p.AddingReplicas), without(p.Replicas, p.RemovingReplicas),
-			}})
-		}
-	}
-	slices.SortFunc(moves, func(a, b move) int { return a.compare(b.topicPartition) })
-	return moves, kerr.ErrorForCode(response.ErrorCode)
-}
-
-func without(ids, unwanted []int32) []int32 {
-	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return slices.Contains(unwanted, id) })
-}
-
-func (s *survey) measureMoves() {
-	for i := range s.moves {
-		m := &s.moves[i]
-		// The list of moves does not keep the order of the replicas that a partition starts from.
-		if p, found := s.partition(m.topicPartition); found && len(without(m.From, p.Replicas)) == 0 {
-			m.From = without(p.Replicas, m.adding)
-		}
-		var size int64
-		for _, broker := range s.brokers {
-			if slices.Contains(m.From, broker.ID) {
-				size = max(size, broker.sizes[m.topicPartition])
-			}
-		}
-		m.TotalBytes = size * int64(len(m.adding))
-		for _, broker := range s.brokers {
-			if slices.Contains(m.adding, broker.ID) {
-				m.CopiedBytes += min(broker.sizes[m.topicPartition], size)
-			}
-		}
-	}
-}
-
-func moveTable(moves []move) string {
-	return listTable(moves, []any{"FROM", "TO", "COPIED"}, func(m move) (topicPartition, []any) {
-		return m.topicPartition, []any{joinIDs(m.From), joinIDs(m.To), sizeText(m.CopiedBytes) + " of " + sizeText(m.TotalBytes)}
+func moveTable(moves []inspect.Move) string {
+	return listTable(moves, []any{"FROM", "TO", "COPIED"}, func(m inspect.Move) (inspect.TopicPartition, []any) {
+		return m.TopicPartition, []any{joinIDs(m.From), joinIDs(m.To), sizeText(m.CopiedBytes) + " of " + sizeText(m.TotalBytes)}
 	})
 }
 
@@ -97,12 +37,12 @@ func sizeText(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))
 func (c *client) watchMoves(ctx context.Context, done func(*survey) bool) (*survey, error) {
 	var said string
 	var saidAt time.Time
-	for pause := retryInterval; ; pause = min(pause*3/2, maxWatchInterval) {
+	for pause := inspect.RetryInterval; ; pause = min(pause*3/2, maxWatchInterval) {
 		s, err := c.survey(ctx)
 		if ctx.Err() != nil {
 			return nil, errors.New("interrupted; the moves go on, and 'broker cluster moves' shows them")
 		}
-		if err != nil || (s.quorum != nil && done(s)) {
+		if err != nil || (s.Quorum != nil && done(s)) {
 			return s, err
 		}
 		if progress := s.progress(); progress != said && time.Since(saidAt) >= maxWatchInterval {
@@ -117,37 +57,37 @@ func (c *client) watchMoves(ctx context.Context, done func(*survey) bool) (*surv
 }
 
 func (s *survey) progress() string {
-	if s.quorum == nil {
+	if s.Quorum == nil {
 		return "Waiting: " + errNoMajority.Error() + "."
 	}
 	var left int64
-	for _, m := range s.moves {
+	for _, m := range s.Moves {
 		left += m.TotalBytes - m.CopiedBytes
 	}
-	text := fmt.Sprintf("%s moving, %s left to copy.", plural(len(s.moves), "partition"), sizeText(left))
-	if len(s.moves) == 0 {
+	text := fmt.Sprintf("%s moving, %s left to copy.", plural(len(s.Moves), "partition"), sizeText(left))
+	if len(s.Moves) == 0 {
 		text = "Waiting for the cluster's next step."
 	}
-	if down := s.brokerIDs(func(b *surveyedBroker) bool { return !b.Up }); len(down) > 0 {
+	if down := s.brokerIDs(func(b *inspect.Broker) bool { return !b.Up }); len(down) > 0 {
 		text += " Down: " + joinIDs(down) + "."
 	}
 	return text
 }
 
 // reassign starts moves, or cancels those with no To, and returns the ones that the cluster accepted.
-func (c *client) reassign(ctx context.Context, asked []reassignment) ([]reassignment, error) {
+func (c *client) reassign(ctx context.Context, asked []inspect.Reassignment) ([]inspect.Reassignment, error) {
 	var request kadm.AlterPartitionAssignmentsReq
 	for _, r := range asked {
 		request.Assign(r.Topic, r.Partition, r.To)
 	}
-	answers, failure := c.admin.AlterPartitionAssignments(ctx, request)
-	accepted := []reassignment{}
+	answers, failure := c.Admin.AlterPartitionAssignments(ctx, request)
+	accepted := []inspect.Reassignment{}
 	for _, r := range asked {
 		switch answer, answered := answers[r.Topic][r.Partition]; {
 		case answered && answer.Err == nil:
 			accepted = append(accepted, r)
 		case failure == nil && !errors.Is(answer.Err, kerr.NoReassignmentInProgress) && answered:
-			failure = fmt.Errorf("partition %s: %w", r.topicPartition, refusal(answer.Err, answer.ErrMessage))
+			failure = fmt.Errorf("partition %s: %w", r.TopicPartition, inspect.Refusal(answer.Err, answer.ErrMessage))
 		}
 	}
 	return accepted, failure
@@ -185,15 +125,15 @@ func (c *client) setRate(ctx context.Context, s *survey, rate byteRate) error {
 	if rate == 0 {
 		return nil
 	}
-	answers, err := c.admin.AlterBrokerConfigs(ctx, []kadm.AlterConfig{{Op: kadm.SetConfig, Name: rateSetting, Value: new(strconv.FormatInt(int64(rate), 10))}})
-	if up := s.brokerIDs(func(b *surveyedBroker) bool { return b.Up }); err == nil && len(up) > 0 {
+	answers, err := c.Admin.AlterBrokerConfigs(ctx, []kadm.AlterConfig{{Op: kadm.SetConfig, Name: rateSetting, Value: new(strconv.FormatInt(int64(rate), 10))}})
+	if up := s.brokerIDs(func(b *inspect.Broker) bool { return b.Up }); err == nil && len(up) > 0 {
 		var own kadm.AlterConfigsResponses
-		own, err = c.admin.AlterBrokerConfigs(ctx, []kadm.AlterConfig{{Op: kadm.DeleteConfig, Name: rateSetting}}, up...)
+		own, err = c.Admin.AlterBrokerConfigs(ctx, []kadm.AlterConfig{{Op: kadm.DeleteConfig, Name: rateSetting}}, up...)
 		answers = append(answers, own...)
 	}
 	for _, answer := range answers {
 		if err == nil && answer.Err != nil {
-			err = refusal(answer.Err, answer.ErrMessage)
+			err = inspect.Refusal(answer.Err, answer.ErrMessage)
 		}
 	}
 	if err != nil {
@@ -237,31 +177,31 @@ func (m *clusterMoves) run(ctx context.Context, c *client) error {
 		err = c.setRate(ctx, s, *m.rate)
 	}
 	if err == nil && m.wait {
-		s, err = c.watchMoves(ctx, func(s *survey) bool { return len(s.moves) == 0 })
+		s, err = c.watchMoves(ctx, func(s *survey) bool { return len(s.Moves) == 0 })
 	}
 	switch {
 	case err != nil:
 		return err
 	case m.cancel:
 		return c.cancelMoves(ctx, s)
-	case len(s.moves) == 0:
-		return c.result(s.moves, "No partition is moving.\n")
+	case len(s.Moves) == 0:
+		return c.result(s.Moves, "No partition is moving.\n")
 	}
-	return c.result(s.moves, moveTable(s.moves))
+	return c.result(s.Moves, moveTable(s.Moves))
 }
 
 func (c *client) cancelMoves(ctx context.Context, s *survey) error {
-	var asked []reassignment
-	for _, m := range s.moves {
-		asked = append(asked, reassignment{topicPartition: m.topicPartition})
+	var asked []inspect.Reassignment
+	for _, m := range s.Moves {
+		asked = append(asked, inspect.Reassignment{TopicPartition: m.TopicPartition})
 	}
 	accepted, failure := c.reassign(ctx, asked)
-	cancelled := []topicPartition{}
+	cancelled := []inspect.TopicPartition{}
 	for _, r := range accepted {
-		cancelled = append(cancelled, r.topicPartition)
+		cancelled = append(cancelled, r.TopicPartition)
 	}
-	if leaving := s.brokerIDs(func(b *surveyedBroker) bool { return b.Leaving }); len(leaving) > 0 {
+	if leaving := s.brokerIDs(func(b *inspect.Broker) bool { return b.Leaving }); len(leaving) > 0 {
 		c.remark("The moves off broker %s start again by themselves: decommissioning cannot be cancelled.", joinIDs(leaving))
 	}
-	return errors.Join(failure, c.result(map[string][]topicPartition{"cancelled": cancelled}, sentence("Cancelled %s.", plural(len(cancelled), "move"))))
+	return errors.Join(failure, c.result(map[string][]inspect.TopicPartition{"cancelled": cancelled}, sentence("Cancelled %s.", plural(len(cancelled), "move"))))
 }

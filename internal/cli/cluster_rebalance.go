@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 type clusterRebalance struct {
@@ -53,12 +54,12 @@ func (r *clusterRebalance) run(ctx context.Context, c *client) error {
 		return err
 	}
 	result := struct {
-		DryRun   bool           `json:"dry_run"`
-		Finished bool           `json:"finished"`
-		Moves    []reassignment `json:"moves"`
+		DryRun   bool                   `json:"dry_run"`
+		Finished bool                   `json:"finished"`
+		Moves    []inspect.Reassignment `json:"moves"`
 	}{r.dryRun, len(plan) == 0 || (!r.dryRun && !r.noWait), plan}
-	table := listTable(plan, []any{"FROM", "TO"}, func(r reassignment) (topicPartition, []any) {
-		return r.topicPartition, []any{joinIDs(r.From), joinIDs(r.To)}
+	table := listTable(plan, []any{"FROM", "TO"}, func(r inspect.Reassignment) (inspect.TopicPartition, []any) {
+		return r.TopicPartition, []any{joinIDs(r.From), joinIDs(r.To)}
 	})
 	switch count := plural(len(plan), "partition"); {
 	case len(plan) == 0:
@@ -72,12 +73,12 @@ func (r *clusterRebalance) run(ctx context.Context, c *client) error {
 	}
 }
 
-func (s *survey) planRebalance(minReplicas int) ([]reassignment, error) {
-	if len(s.moves) > 0 {
-		return nil, fmt.Errorf("moves are under way for %s; wait for them, or cancel them, with 'broker cluster moves'", plural(len(s.moves), "partition"))
+func (s *survey) planRebalance(minReplicas int) ([]inspect.Reassignment, error) {
+	if len(s.Moves) > 0 {
+		return nil, fmt.Errorf("moves are under way for %s; wait for them, or cancel them, with 'broker cluster moves'", plural(len(s.Moves), "partition"))
 	}
 	var brokers []*metadata.Broker
-	for _, broker := range s.brokers {
+	for _, broker := range s.Brokers {
 		if !broker.Up {
 			return nil, fmt.Errorf("broker %d is down; start it, or remove it with 'broker cluster decommission %[1]d'", broker.ID)
 		}
@@ -89,20 +90,20 @@ func (s *survey) planRebalance(minReplicas int) ([]reassignment, error) {
 		return nil, fmt.Errorf("--min-replicas is %d, and the cluster has %s", minReplicas, plural(len(brokers), "broker"))
 	}
 	var current []metadata.Assignment
-	for _, p := range s.partitions {
+	for _, p := range s.Partitions {
 		missing := slices.Repeat([]int32{-1}, max(minReplicas-len(p.Replicas), 0)) // on no broker, so Balance places them
 		current = append(current, metadata.Assignment{Topic: p.Topic, Index: p.Partition, Replicas: slices.Concat(p.Replicas, missing)})
 	}
-	plan := []reassignment{}
+	plan := []inspect.Reassignment{}
 	for _, changed := range metadata.Balance(brokers, current) {
-		p, _ := s.partition(topicPartition{changed.Topic, changed.Index})
-		plan = append(plan, reassignment{p.topicPartition, p.Replicas, changed.Replicas})
+		p, _ := s.Partition(inspect.TopicPartition{Topic: changed.Topic, Partition: changed.Index})
+		plan = append(plan, inspect.Reassignment{TopicPartition: p.TopicPartition, From: p.Replicas, To: changed.Replicas})
 	}
-	slices.SortFunc(plan, func(a, b reassignment) int { return a.compare(b.topicPartition) })
+	slices.SortFunc(plan, func(a, b inspect.Reassignment) int { return a.Compare(b.TopicPartition) })
 	return plan, nil
 }
 
-func (r *clusterRebalance) carryOut(ctx context.Context, c *client, s *survey, plan []reassignment) error {
+func (r *clusterRebalance) carryOut(ctx context.Context, c *client, s *survey, plan []inspect.Reassignment) error {
 	if err := c.setRate(ctx, s, *r.rate); err != nil || len(plan) == 0 {
 		return err
 	}
@@ -112,14 +113,14 @@ func (r *clusterRebalance) carryOut(ctx context.Context, c *client, s *survey, p
 	if r.noWait {
 		return nil
 	}
-	s, err := c.watchMoves(ctx, func(s *survey) bool { return len(s.moves) == 0 })
+	s, err := c.watchMoves(ctx, func(s *survey) bool { return len(s.Moves) == 0 })
 	if err != nil {
 		return err
 	}
-	var astray []topicPartition
+	var astray []inspect.TopicPartition
 	for _, planned := range plan {
-		if p, exists := s.partition(planned.topicPartition); exists && !slices.Equal(p.Replicas, planned.To) {
-			astray = append(astray, p.topicPartition)
+		if p, exists := s.Partition(planned.TopicPartition); exists && !slices.Equal(p.Replicas, planned.To) {
+			astray = append(astray, p.TopicPartition)
 		}
 	}
 	if len(astray) > 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/internal/inspect"
 	"github.com/sillage-io/sillage/internal/node"
 )
 
@@ -23,7 +24,7 @@ The other brokers must be stopped, and their data folders can never be used agai
 Choose the survivor that ran last, and copy its data folder first.`
 
 type recoveredPartition struct {
-	topicPartition
+	inspect.TopicPartition
 	StartOffset int64 `json:"start_offset"`
 	EndOffset   int64 `json:"end_offset"`
 	Emptied     bool  `json:"emptied"`
@@ -74,7 +75,7 @@ func reportRecovery(out *printer, recovery cluster.Recovery) error {
 	}{recovery.ClusterID, recovery.NodeID, []recoveredPartition{}}
 	table, emptied := newTable("TOPIC", "PARTITION", "START", "END", "LOST"), 0
 	for _, p := range recovery.Partitions {
-		result.Partitions = append(result.Partitions, recoveredPartition{topicPartition{p.Topic, p.Index}, p.Start, p.End, p.Emptied})
+		result.Partitions = append(result.Partitions, recoveredPartition{inspect.TopicPartition{Topic: p.Topic, Partition: p.Index}, p.Start, p.End, p.Emptied})
 		lost := fmt.Sprintf("any records from offset %d on", p.End)
 		if p.Emptied {
 			lost = "all records: emptied"

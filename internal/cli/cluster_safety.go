@@ -8,15 +8,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-)
 
-// maxVoterLagMillis is how far behind its leader a metadata voter still counts as caught up.
-const maxVoterLagMillis = 2000
+	"github.com/sillage-io/sillage/internal/inspect"
+)
 
 // minInSync returns each topic's min.insync.replicas.
 func (c *client) minInSync(ctx context.Context, s *survey) (map[string]int, error) {
 	minimums, request := map[string]int{}, kmsg.NewPtrDescribeConfigsRequest()
-	for _, p := range s.partitions {
+	for _, p := range s.Partitions {
 		if p.Partition == 0 {
 			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
 				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: p.Topic, ConfigNames: []string{"min.insync.replicas"},
@@ -26,17 +25,17 @@ func (c *client) minInSync(ctx context.Context, s *survey) (map[string]int, erro
 	if len(request.Resources) == 0 {
 		return minimums, nil
 	}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err != nil {
 		return nil, fmt.Errorf("read the topics' configs: %w", c.connectionCause(err))
 	}
 	for _, topic := range response.Resources {
 		err := kerr.ErrorForCode(topic.ErrorCode)
 		if len(topic.Configs) == 1 {
-			minimums[topic.ResourceName], err = strconv.Atoi(textOf(topic.Configs[0].Value))
+			minimums[topic.ResourceName], err = strconv.Atoi(inspect.TextOf(topic.Configs[0].Value))
 		}
 		if err != nil && topic.ErrorCode != kerr.UnknownTopicOrPartition.Code { // It may have been deleted since.
-			return nil, fmt.Errorf("read the configs of topic %q: %w", topic.ResourceName, refusal(err, textOf(topic.ErrorMessage)))
+			return nil, fmt.Errorf("read the configs of topic %q: %w", topic.ResourceName, inspect.Refusal(err, inspect.TextOf(topic.ErrorMessage)))
 		}
 	}
 	return minimums, nil
@@ -45,19 +44,19 @@ func (c *client) minInSync(ctx context.Context, s *survey) (map[string]int, erro
 // risksOfStopping says what would stop working without a broker.
 func (s *survey) risksOfStopping(id int32, minInSync map[string]int) []string {
 	risks := []string{}
-	if s.quorum == nil {
+	if s.Quorum == nil {
 		risks = append(risks, "the metadata has no leader")
-	} else if left, voters := countOthers(s.caughtUpVoters(), id), len(s.quorum.CurrentVoters); s.votes(id) && left < majority(voters) {
+	} else if left, voters := countOthers(s.CaughtUpVoters(), id), len(s.Quorum.CurrentVoters); s.Votes(id) && left < majority(voters) {
 		risks = append(risks, fmt.Sprintf("the metadata would have %d of %s caught up, and needs %d", left, plural(voters, "voter"), majority(voters)))
 	}
-	var noMajority, tooFew []topicPartition
-	for _, p := range s.partitions {
+	var noMajority, tooFew []inspect.TopicPartition
+	for _, p := range s.Partitions {
 		switch left := countOthers(p.ISR, id); {
 		case !slices.Contains(p.Replicas, id):
 		case left < majority(len(p.Replicas)) || p.Leader == nil:
-			noMajority = append(noMajority, p.topicPartition)
+			noMajority = append(noMajority, p.TopicPartition)
 		case left < min(minInSync[p.Topic], len(p.Replicas)):
-			tooFew = append(tooFew, p.topicPartition)
+			tooFew = append(tooFew, p.TopicPartition)
 		}
 	}
 	if len(noMajority) > 0 {
@@ -69,31 +68,6 @@ func (s *survey) risksOfStopping(id int32, minInSync map[string]int) []string {
 	return risks
 }
 
-func (s *survey) votes(id int32) bool {
-	return s.quorum != nil && slices.ContainsFunc(s.quorum.CurrentVoters, isReplica(id))
-}
-
-func (s *survey) caughtUpVoters() (ids []int32) {
-	var now int64 // by the leader's clock
-	for _, voter := range s.quorum.CurrentVoters {
-		now = max(now, voter.LastCaughtUpTimestamp)
-	}
-	for _, voter := range s.quorum.CurrentVoters {
-		broker := s.broker(voter.ReplicaID)
-		// A broker that lost its data is an observer, while the vote of its former self is still counted.
-		reborn := slices.ContainsFunc(s.quorum.Observers, isReplica(voter.ReplicaID))
-		current := voter.LogEndOffset >= s.quorum.HighWatermark || now-voter.LastCaughtUpTimestamp <= maxVoterLagMillis
-		if broker != nil && broker.Up && !reborn && current && !slices.Contains(ids, broker.ID) {
-			ids = append(ids, broker.ID)
-		}
-	}
-	return ids
-}
-
-func isReplica(id int32) func(kmsg.DescribeQuorumResponseTopicPartitionReplicaState) bool {
-	return func(state kmsg.DescribeQuorumResponseTopicPartitionReplicaState) bool { return state.ReplicaID == id }
-}
-
 func majority(of int) int { return of/2 + 1 }
 
 func countOthers(ids []int32, without int32) int {
@@ -103,7 +77,7 @@ func countOthers(ids []int32, without int32) int {
 	return len(ids)
 }
 
-func someOf(partitions []topicPartition) string {
+func someOf(partitions []inspect.TopicPartition) string {
 	if len(partitions) == 1 {
 		return "partition " + partitions[0].String()
 	}

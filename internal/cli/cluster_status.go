@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -8,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // maxListed bounds the partitions in one of a cluster command's tables. JSON has them all.
@@ -19,20 +22,21 @@ type clusterStatus struct {
 	MetadataLeader  *int32              `json:"metadata_leader"`
 	Partitions      int                 `json:"partitions"`
 	Brokers         []brokerStatus      `json:"brokers"`
-	Offline         []surveyedPartition `json:"offline"`
-	UnderReplicated []surveyedPartition `json:"under_replicated"`
+	Offline         []inspect.Partition `json:"offline"`
+	UnderReplicated []inspect.Partition `json:"under_replicated"`
 	// Moves is null while the metadata has no leader.
-	Moves []move `json:"moves"`
+	Moves []inspect.Move `json:"moves"`
 }
 
 type brokerStatus struct {
-	*surveyedBroker
+	*inspect.Broker
 	// MetadataVoter is null while the metadata has no leader.
 	MetadataVoter *bool    `json:"metadata_voter"`
 	Leaders       int      `json:"leaders"`
 	Replicas      int      `json:"replicas"`
 	SafeToStop    bool     `json:"safe_to_stop"`
 	Risks         []string `json:"risks_of_stopping"`
+	role          string
 }
 
 func newClusterStatusCommand() *cobra.Command {
@@ -86,40 +90,24 @@ func (c *client) sayIfSafeToStop(s *survey, id int32, minInSync map[string]int) 
 }
 
 func (s *survey) status(minInSync map[string]int) clusterStatus {
-	status := clusterStatus{
-		ID: s.id, Version: s.version, Partitions: len(s.partitions), Moves: s.moves,
-		Offline: []surveyedPartition{}, UnderReplicated: []surveyedPartition{},
+	status := clusterStatus{ID: s.ID, Version: s.Version, Partitions: len(s.Partitions), Moves: s.Moves}
+	status.Offline, status.UnderReplicated = s.Troubled()
+	if s.Quorum != nil {
+		status.MetadataLeader = &s.Quorum.LeaderID
 	}
-	if s.quorum != nil {
-		status.MetadataLeader = &s.quorum.LeaderID
-	}
-	for _, broker := range s.brokers {
+	for _, broker := range s.Brokers {
 		status.Brokers = append(status.Brokers, s.brokerStatus(broker, minInSync))
-	}
-	for _, p := range s.partitions {
-		if p.Leader == nil {
-			status.Offline = append(status.Offline, p)
-		} else if len(p.ISR) < len(p.Replicas) {
-			status.UnderReplicated = append(status.UnderReplicated, p)
-		}
 	}
 	return status
 }
 
-func (s *survey) brokerStatus(broker *surveyedBroker, minInSync map[string]int) brokerStatus {
-	status := brokerStatus{surveyedBroker: broker, Risks: s.risksOfStopping(broker.ID, minInSync)}
+func (s *survey) brokerStatus(broker *inspect.Broker, minInSync map[string]int) brokerStatus {
+	status := brokerStatus{Broker: broker, role: s.MetadataRole(broker.ID), Risks: s.risksOfStopping(broker.ID, minInSync)}
 	status.SafeToStop = len(status.Risks) == 0
-	if s.quorum != nil {
-		status.MetadataVoter = new(s.votes(broker.ID))
+	if s.Quorum != nil {
+		status.MetadataVoter = new(s.Votes(broker.ID))
 	}
-	for _, p := range s.partitions {
-		if p.Leader != nil && *p.Leader == broker.ID {
-			status.Leaders++
-		}
-		if slices.Contains(p.Replicas, broker.ID) {
-			status.Replicas++
-		}
-	}
+	status.Leaders, status.Replicas = s.Load(broker.ID)
 	return status
 }
 
@@ -138,45 +126,23 @@ func (s clusterStatus) text() string {
 			safe = "no"
 			risks.WriteString(sentence("Without broker %d: %s.", b.ID, strings.Join(b.Risks, "; ")))
 		}
-		brokers.add(b.ID, b.state(), b.Address, b.Rack, s.metadataRole(b), b.Leaders, b.Replicas, optional(b.MaxVersion), safe)
+		brokers.add(b.ID, b.State(), b.Address, b.Rack, cmp.Or(b.role, absent), b.Leaders, b.Replicas, optional(b.MaxVersion), safe)
 	}
 	return paragraphs(summary.String(), brokers.String(), risks.String(), troubleTable(slices.Concat(s.Offline, s.UnderReplicated)), moveTable(s.Moves))
 }
 
-func (b *surveyedBroker) state() string {
-	switch {
-	case !b.Up:
-		return "down"
-	case b.Leaving:
-		return "decommissioning"
-	}
-	return "up"
-}
-
-func (s clusterStatus) metadataRole(broker brokerStatus) string {
-	switch {
-	case s.MetadataLeader == nil:
-		return absent
-	case *s.MetadataLeader == broker.ID:
-		return "leader"
-	case *broker.MetadataVoter:
-		return "voter"
-	}
-	return "observer"
-}
-
-func troubleTable(partitions []surveyedPartition) string {
-	return listTable(partitions, []any{"STATE", "LEADER", "REPLICAS", "ISR"}, func(p surveyedPartition) (topicPartition, []any) {
+func troubleTable(partitions []inspect.Partition) string {
+	return listTable(partitions, []any{"STATE", "LEADER", "REPLICAS", "ISR"}, func(p inspect.Partition) (inspect.TopicPartition, []any) {
 		state := "under-replicated"
 		if p.Leader == nil {
 			state = "offline"
 		}
-		return p.topicPartition, []any{state, optional(p.Leader), joinIDs(p.Replicas), joinIDs(p.ISR)}
+		return p.TopicPartition, []any{state, optional(p.Leader), joinIDs(p.Replicas), joinIDs(p.ISR)}
 	})
 }
 
 // listTable has a row for each of the first partitions, and is empty if there are none.
-func listTable[T any](items []T, heading []any, row func(T) (topicPartition, []any)) string {
+func listTable[T any](items []T, heading []any, row func(T) (inspect.TopicPartition, []any)) string {
 	if len(items) == 0 {
 		return ""
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/inspect"
 	"github.com/sillage-io/sillage/internal/metrics"
 	"github.com/sillage-io/sillage/internal/server"
 	"github.com/sillage-io/sillage/storage"
@@ -86,12 +87,12 @@ func TestAVoterThatIsUpMayStillNotCount(t *testing.T) {
 		"far behind":        {state{ReplicaID: 3, LogEndOffset: 10, LastCaughtUpTimestamp: 20_000}, nil, false},
 		"wiped, so not yet": {current(3), []state{current(3)}, false},
 	} {
-		s := survey{
-			brokers: []*surveyedBroker{{ID: 1, Up: true}, {ID: 2, Up: true}, {ID: 3, Up: true}},
-			quorum: &kmsg.DescribeQuorumResponseTopicPartition{
+		s := survey{&inspect.Survey{
+			Brokers: []*inspect.Broker{{ID: 1, Up: true}, {ID: 2, Up: true}, {ID: 3, Up: true}},
+			Quorum: &kmsg.DescribeQuorumResponseTopicPartition{
 				HighWatermark: 100, CurrentVoters: []state{current(1), current(2), c.third}, Observers: c.observers,
 			},
-		}
+		}}
 		if risks := s.risksOfStopping(2, nil); (len(risks) == 0) != c.safe {
 			t.Errorf("with a third voter that is %s, the risks of stopping the second are %q", name, risks)
 		}

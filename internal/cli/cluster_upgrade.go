@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // upgradeOnly is the kind of feature update that never lowers a level.
@@ -45,22 +46,22 @@ func (u *clusterUpgrade) run(ctx context.Context, c *client) error {
 	if err != nil {
 		return err
 	}
-	if s.version == nil {
+	if s.Version == nil {
 		return errors.New("the cluster has no " + metadata.VersionFeature + ", so it is not Sillage")
 	}
-	from, to := *s.version, int16(u.to.value)
+	from, to := *s.Version, int16(u.to.value)
 	if !u.to.set {
 		if to, err = s.newestCommonVersion(); err != nil {
 			return err
 		}
 	}
 	request := kmsg.UpdateFeaturesRequest{
-		TimeoutMillis: int32(c.timeout.Milliseconds()), ValidateOnly: u.dryRun,
+		TimeoutMillis: int32(c.Timeout.Milliseconds()), ValidateOnly: u.dryRun,
 		FeatureUpdates: []kmsg.UpdateFeaturesRequestFeatureUpdate{{Feature: metadata.VersionFeature, MaxVersionLevel: to, UpgradeType: upgradeOnly}},
 	}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err == nil {
-		err = refusal(kerr.ErrorForCode(response.ErrorCode), textOf(response.ErrorMessage))
+		err = inspect.Refusal(kerr.ErrorForCode(response.ErrorCode), inspect.TextOf(response.ErrorMessage))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot go to version %d: %w", to, err)
@@ -83,7 +84,7 @@ func (u *clusterUpgrade) run(ctx context.Context, c *client) error {
 
 func (s *survey) newestCommonVersion() (int16, error) {
 	newest := int16(math.MaxInt16)
-	for _, broker := range s.brokers {
+	for _, broker := range s.Brokers {
 		if broker.MaxVersion == nil {
 			return 0, fmt.Errorf("broker %d is down, so its release is unknown; start it or decommission it first", broker.ID)
 		}
@@ -94,8 +95,8 @@ func (s *survey) newestCommonVersion() (int16, error) {
 
 // brokersHoldingBack returns those that support nothing after version, if any other does.
 func (s *survey) brokersHoldingBack(version int16) []int32 {
-	behind := s.brokerIDs(func(b *surveyedBroker) bool { return b.MaxVersion == nil || *b.MaxVersion <= version })
-	if len(behind) == len(s.brokers) {
+	behind := s.brokerIDs(func(b *inspect.Broker) bool { return b.MaxVersion == nil || *b.MaxVersion <= version })
+	if len(behind) == len(s.Brokers) {
 		return nil
 	}
 	return behind

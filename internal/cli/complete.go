@@ -15,12 +15,12 @@ const completionTimeout = 2 * time.Second
 type nameLister func(context.Context, *client) ([]string, error)
 
 func topicNames(ctx context.Context, c *client) ([]string, error) {
-	topics, err := c.admin.ListTopics(ctx)
+	topics, err := c.Admin.ListTopics(ctx)
 	return topics.Names(), err
 }
 
 func groupNames(ctx context.Context, c *client) ([]string, error) {
-	groups, err := c.admin.ListGroups(ctx)
+	groups, err := c.Admin.ListGroups(ctx)
 	return groups.Groups(), err
 }
 

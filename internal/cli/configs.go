@@ -1,69 +1,32 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // A configOwner is a topic or a group.
 type configOwner struct {
-	kind       kmsg.ConfigResourceType
-	noun, name string
+	inspect.ConfigOwner
 	// listing is the command that shows all its configs.
 	listing string
 }
 
 func topicOwner(name string) configOwner {
-	return configOwner{kmsg.ConfigResourceTypeTopic, "topic", name, "broker topic describe --all-configs"}
+	return configOwner{inspect.TopicOwner(name), "broker topic describe --all-configs"}
 }
 
 func groupOwner(name string) configOwner {
-	return configOwner{kmsg.ConfigResourceTypeGroupConfig, "group", name, "broker group configs"}
+	return configOwner{inspect.GroupOwner(name), "broker group configs"}
 }
 
-// describedConfig's source is its owner's noun, broker or default.
-type describedConfig struct {
-	Name   string  `json:"name"`
-	Value  *string `json:"value"`
-	Source string  `json:"source"`
-}
-
-func (c *client) configs(ctx context.Context, owner configOwner) ([]describedConfig, error) {
-	request := kmsg.NewPtrDescribeConfigsRequest()
-	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: owner.kind, ResourceName: owner.name}}
-	response, err := request.RequestWith(ctx, c.kafka)
-	configs := []describedConfig{}
-	if err == nil {
-		for _, resource := range response.Resources {
-			err = brokerError(resource.ErrorCode, resource.ErrorMessage)
-			for _, config := range resource.Configs {
-				configs = append(configs, describedConfig{config.Name, config.Value, owner.source(config.Source)})
-			}
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read the configs of %s %q: %w", owner.noun, owner.name, err)
-	}
-	slices.SortFunc(configs, func(a, b describedConfig) int { return cmp.Compare(a.Name, b.Name) })
-	return configs, nil
-}
-
-func (o configOwner) source(source kmsg.ConfigSource) string {
-	switch source {
-	case kmsg.ConfigSourceDynamicTopicConfig, kmsg.ConfigSourceGroupConfig:
-		return o.noun
-	case kmsg.ConfigSourceDefaultConfig:
-		return "default"
-	}
-	return "broker"
-}
-
-func configTable(configs []describedConfig) string {
+func configTable(configs []inspect.Config) string {
 	table := newTable("CONFIG", "VALUE", "SOURCE")
 	for _, config := range configs {
 		table.add(config.Name, optional(config.Value), config.Source)
@@ -91,7 +54,7 @@ func (changes *configChanges) apply(ctx context.Context, c *client, owner config
 	if err := changes.checkUnset(ctx, c, owner); err != nil {
 		return err
 	}
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: owner.kind, ResourceName: owner.name}
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: owner.Kind, ResourceName: owner.Name}
 	for _, config := range changes.set {
 		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Op: kmsg.IncrementalAlterConfigOpSet, Name: config.key, Value: &config.value})
 	}
@@ -100,14 +63,14 @@ func (changes *configChanges) apply(ctx context.Context, c *client, owner config
 	}
 	request := kmsg.NewPtrIncrementalAlterConfigsRequest()
 	request.Resources = append(request.Resources, resource)
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err == nil {
 		for _, result := range response.Resources {
-			err = brokerError(result.ErrorCode, result.ErrorMessage)
+			err = inspect.BrokerError(result.ErrorCode, result.ErrorMessage)
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("cannot change the configs of %s %q: %w%s", owner.noun, owner.name, err, flagHint(err))
+		return fmt.Errorf("cannot change the configs of %s %q: %w%s", owner.Noun, owner.Name, err, flagHint(err))
 	}
 	return nil
 }
@@ -117,7 +80,7 @@ func (changes *configChanges) checkUnset(ctx context.Context, c *client, owner c
 	if len(changes.unset) == 0 {
 		return nil
 	}
-	known, err := c.configs(ctx, owner)
+	known, err := c.Configs(ctx, owner.ConfigOwner)
 	if err != nil {
 		return err
 	}
@@ -127,7 +90,7 @@ func (changes *configChanges) checkUnset(ctx context.Context, c *client, owner c
 	}
 	for _, key := range changes.unset {
 		if !slices.Contains(names, key) {
-			return fmt.Errorf("--unset %q is not a %s config; %s", key, owner.noun, suggest(key, names, "see '"+owner.listing+"'"))
+			return fmt.Errorf("--unset %q is not a %s config; %s", key, owner.Noun, suggest(key, names, "see '"+owner.listing+"'"))
 		}
 	}
 	return nil
@@ -142,10 +105,10 @@ func (changes *configChanges) report(owner configOwner) (result changedConfigs, 
 	result = changedConfigs{map[string]string{}, append([]string{}, changes.unset...)}
 	for _, config := range changes.set {
 		result.Set[config.key] = config.value
-		text += sentence("Set %s=%s on %s %s.", config.key, config.value, owner.noun, owner.name)
+		text += sentence("Set %s=%s on %s %s.", config.key, config.value, owner.Noun, owner.Name)
 	}
 	for _, key := range changes.unset {
-		text += sentence("Unset %s on %s %s.", key, owner.noun, owner.name)
+		text += sentence("Unset %s on %s %s.", key, owner.Noun, owner.Name)
 	}
 	return result, text
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 const (
@@ -37,10 +39,10 @@ const (
 )
 
 // readableExtent ends where the isolation level does: at the last stable offset, or after the last record.
-func (o *consumption) readableExtent(ctx context.Context, c *client, topic string) (extent, error) {
-	listEnds := c.admin.ListCommittedOffsets
+func (o *consumption) readableExtent(ctx context.Context, c *client, topic string) (inspect.Extent, error) {
+	listEnds := c.Admin.ListCommittedOffsets
 	if o.isolation == readUncommitted {
-		listEnds = c.admin.ListEndOffsets
+		listEnds = c.Admin.ListEndOffsets
 	}
 	_, bounds, err := c.topicExtent(ctx, listEnds, topic, o.partition)
 	return bounds, err
@@ -139,7 +141,7 @@ func (o *consumption) run(ctx context.Context, c *client, topic string) error {
 		lastContact: time.Now(),
 	}
 	if o.until.kind == atEnd {
-		r.cursors.setEnds(bounds.end)
+		r.cursors.setEnds(bounds.End)
 	}
 	lifetime, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
@@ -149,7 +151,7 @@ func (o *consumption) run(ctx context.Context, c *client, topic string) error {
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxWait(2 * idleInterval),
 		kgo.FetchMaxBytes(16 << 20),
-		kgo.ConsiderMissingTopicDeletedAfter(c.timeout),
+		kgo.ConsiderMissingTopicDeletedAfter(c.Timeout),
 	}
 	if o.isolation == readCommitted {
 		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
@@ -173,13 +175,13 @@ func (o *consumption) run(ctx context.Context, c *client, topic string) error {
 	return err
 }
 
-func (r *consumer) assignAll(starts offsets) kgo.Opt {
+func (r *consumer) assignAll(starts inspect.Offsets) kgo.Opt {
 	partitions := map[int32]kgo.Offset{}
 	for partition, start := range starts {
 		partitions[partition] = kgo.NewOffset().At(start)
 		r.cursors.place(partition, start)
 	}
-	r.cursors.assign(starts.partitions())
+	r.cursors.assign(starts.Partitions())
 	return kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.topicName: partitions})
 }
 
@@ -216,7 +218,7 @@ func (r *consumer) fixEndsWhenDue(ctx context.Context) error {
 	}
 	bounds, err := r.readableExtent(ctx, r.client, r.topicName)
 	if err == nil {
-		r.cursors.setEnds(bounds.end)
+		r.cursors.setEnds(bounds.End)
 	}
 	return err
 }
@@ -281,11 +283,11 @@ func (r *consumer) checkErrors(fetches kgo.Fetches) error {
 				r.remark("Warning: %s", warning)
 			}
 		case session:
-			return fmt.Errorf("cannot join --group %q: %w", r.group, refusal(failed.Err, ""))
+			return fmt.Errorf("cannot join --group %q: %w", r.group, inspect.Refusal(failed.Err, ""))
 		case errors.Is(failed.Err, kerr.UnknownTopicID), errors.Is(failed.Err, kerr.UnknownTopicOrPartition):
 			return r.errDeleted()
 		default:
-			return fmt.Errorf("cannot read topic %q: %w", r.topicName, refusal(failed.Err, ""))
+			return fmt.Errorf("cannot read topic %q: %w", r.topicName, inspect.Refusal(failed.Err, ""))
 		}
 	}
 	return nil

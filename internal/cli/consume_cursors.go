@@ -1,13 +1,17 @@
 package cli
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/sillage-io/sillage/internal/inspect"
+)
 
 // cursors track how far a consumer has come in each of its partitions, to tell
 // when it has reached --until. A group's callbacks use them from other goroutines.
 type cursors struct {
 	mu         sync.Mutex
 	partitions map[int32]*cursor
-	ends       offsets // nil while there is no end in sight
+	ends       inspect.Offsets // nil while there is no end in sight
 	// settled is false before the first assignment and during a rebalance.
 	settled bool
 }
@@ -23,7 +27,7 @@ type offsetRange struct{ next, end int64 }
 
 func newCursors() *cursors { return &cursors{partitions: map[int32]*cursor{}} }
 
-func (c *cursors) setEnds(ends offsets) {
+func (c *cursors) setEnds(ends inspect.Offsets) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.ends = ends

@@ -9,12 +9,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 const slowJoin = 10 * time.Second
 
 // groupOptions make the fetcher a member that commits only what print has marked.
-func (r *consumer) groupOptions(starts offsets, joining *time.Timer) []kgo.Opt {
+func (r *consumer) groupOptions(starts inspect.Offsets, joining *time.Timer) []kgo.Opt {
 	var explainResuming sync.Once
 	return []kgo.Opt{
 		kgo.ConsumerGroup(r.group),
@@ -82,10 +84,10 @@ func (r *consumer) close(ctx context.Context, abandon context.CancelFunc) error 
 	if r.group == "" {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.timeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.Timeout)
 	defer cancel()
 	if err := r.fetcher.CommitMarkedOffsets(ctx); err != nil {
-		return fmt.Errorf("cannot commit for --group %q, which will read some records again: %w", r.group, refusal(r.connectionCause(err), ""))
+		return fmt.Errorf("cannot commit for --group %q, which will read some records again: %w", r.group, inspect.Refusal(r.connectionCause(err), ""))
 	}
 	_ = r.fetcher.LeaveGroupContext(ctx) // failing that, the session times out
 	return nil

@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // followCheckInterval is how often an idle consumer with no end checks on its topic.
@@ -25,9 +27,9 @@ func (r *consumer) lookAround(ctx context.Context) error {
 	if !bounded && time.Since(r.lastContact) < followCheckInterval {
 		return nil
 	}
-	checkCtx, cancel := context.WithTimeout(ctx, r.timeout)
+	checkCtx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
-	topic, err := r.topic(checkCtx, r.topicName)
+	topic, err := r.Topic(checkCtx, r.topicName)
 	if err == nil && bounded {
 		err = r.finishExhausted(checkCtx, topic)
 	}
@@ -36,9 +38,9 @@ func (r *consumer) lookAround(ctx context.Context) error {
 	case err == nil:
 		r.lastContact, r.warned = time.Now(), false
 		r.addNewPartitions(topic)
-	case errors.Is(err, errNotFound):
+	case errors.Is(err, inspect.ErrNotFound):
 		return r.errDeleted()
-	case time.Since(r.lastContact) < r.timeout:
+	case time.Since(r.lastContact) < r.Timeout:
 	case bounded:
 		return fmt.Errorf("lost contact with the cluster before reaching --until: %w", r.connectionCause(err))
 	case !r.warned:
@@ -54,11 +56,11 @@ func (r *consumer) errDeleted() error { return fmt.Errorf("topic %q was deleted"
 // lies before their end was aborted, compacted away or trimmed.
 func (r *consumer) finishExhausted(ctx context.Context, topic kadm.TopicDetail) error {
 	for partition, left := range r.cursors.unread() {
-		record, err := r.firstRecord(ctx, topic, partition, left.next, left.end)
+		record, err := r.FirstRecord(ctx, topic, partition, left.next, left.end)
 		if errors.Is(err, kerr.OffsetOutOfRange) {
-			var starts offsets
-			if starts, err = r.listOffsets(ctx, r.admin.ListStartOffsets, r.topicName, []int32{partition}); err == nil {
-				record, err = r.firstRecord(ctx, topic, partition, starts[partition], left.end)
+			var starts inspect.Offsets
+			if starts, err = r.ListOffsets(ctx, r.Admin.ListStartOffsets, r.topicName, []int32{partition}); err == nil {
+				record, err = r.FirstRecord(ctx, topic, partition, starts[partition], left.end)
 			}
 		}
 		if err != nil {

@@ -2,13 +2,14 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 const clusterReader = "describe on the cluster and on every topic"
@@ -62,42 +63,9 @@ var permissionsNeeded = map[string]string{
 	"cluster upgrade":      clusterReader + "; alter on the cluster",
 }
 
-var deniedResources = map[*kerr.Error]string{
-	kerr.TopicAuthorizationFailed:           "topic",
-	kerr.GroupAuthorizationFailed:           "group",
-	kerr.ClusterAuthorizationFailed:         "cluster",
-	kerr.TransactionalIDAuthorizationFailed: "transactional id",
-}
-
-// A denial is a broker's refusal for want of an ACL.
-type denial struct {
-	code *kerr.Error
-	// message is the broker's own, if it sent one.
-	message string
-}
-
-func (d denial) Error() string {
-	// Kafka's messages hold nothing but the code's meaning, or a dump of the request.
-	if !strings.Contains(d.message, "lacks the permission") {
-		d.message = "the ACLs of the " + deniedResources[d.code] + " do not allow it"
-	}
-	return fmt.Sprintf("%s (%s)", d.message, d.code.Message)
-}
-
-func (d denial) Unwrap() error { return d.code }
-
-func isDenial(err error) bool {
-	for code := range deniedResources {
-		if errors.Is(err, code) {
-			return true
-		}
-	}
-	return false
-}
-
 // explainDenial adds what the command needs to an error that came of an ACL.
 func explainDenial(cmd *cobra.Command, err error) error {
-	if !isDenial(err) && !hasRegistryCode(err, registryDenied) {
+	if !inspect.IsDenial(err) && !hasRegistryCode(err, registryDenied) {
 		return err
 	}
 	needs, known := permissionsNeeded[strings.TrimPrefix(cmd.CommandPath(), cmd.Root().Name()+" ")]
@@ -109,8 +77,8 @@ func explainDenial(cmd *cobra.Command, err error) error {
 
 // checkMayDescribeGroup tells a group that is hidden from one that does not exist.
 func (c *client) checkMayDescribeGroup(ctx context.Context, name string) error {
-	if err := c.admin.FindGroupCoordinators(ctx, name)[name].Err; isDenial(err) {
-		return fmt.Errorf("look up group %q: %w", name, refusal(err, ""))
+	if err := c.Admin.FindGroupCoordinators(ctx, name)[name].Err; inspect.IsDenial(err) {
+		return fmt.Errorf("look up group %q: %w", name, inspect.Refusal(err, ""))
 	}
 	return nil
 }
@@ -122,28 +90,28 @@ func (c *client) checkSeesEveryTopic(ctx context.Context, s *survey) error {
 		return nil
 	}
 	c.seesEveryTopic = true // The command ends if it does not.
-	ctx, cancel := context.WithTimeout(ctx, c.timeout/3)
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout/3)
 	defer cancel()
 	probe := kmsg.DescribeACLsRequest{
 		ResourceType: kmsg.ACLResourceTypeCluster, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
 		Principal: new("User:*"), Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
 	}
-	if answer, err := probe.RequestWith(ctx, c.kafka); err == nil && answer.ErrorCode == kerr.SecurityDisabled.Code {
+	if answer, err := probe.RequestWith(ctx, c.Kafka); err == nil && answer.ErrorCode == kerr.SecurityDisabled.Code {
 		return nil
 	}
 	unseen := map[string]bool{}
-	for _, broker := range s.brokerIDs(func(b *surveyedBroker) bool { return b.Up }) {
-		dirs, _ := c.admin.DescribeBrokerLogDirs(ctx, broker, nil) // One that does not answer is known through the others.
+	for _, broker := range s.brokerIDs(func(b *inspect.Broker) bool { return b.Up }) {
+		dirs, _ := c.Admin.DescribeBrokerLogDirs(ctx, broker, nil) // One that does not answer is known through the others.
 		for _, dir := range dirs {
 			for topic := range dir.Topics {
-				if _, seen := s.partition(topicPartition{Topic: topic}); !seen {
+				if _, seen := s.Partition(inspect.TopicPartition{Topic: topic}); !seen {
 					unseen[topic] = true
 				}
 			}
 		}
 	}
 	for topic := range unseen {
-		if _, err := c.topic(ctx, topic); isDenial(err) { // Otherwise it is new, or just deleted.
+		if _, err := c.Topic(ctx, topic); inspect.IsDenial(err) { // Otherwise it is new, or just deleted.
 			return err
 		}
 	}

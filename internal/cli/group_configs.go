@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 func newGroupConfigsCommand(flags *clientFlags) *cobra.Command {
@@ -15,7 +17,7 @@ func newGroupConfigsCommand(flags *clientFlags) *cobra.Command {
 		Args:    exactArgs("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.run(cmd, func(ctx context.Context, c *client) error {
-				configs, err := c.configs(ctx, groupOwner(args[0]))
+				configs, err := c.Configs(ctx, inspect.GroupOwner(args[0]))
 				if err != nil {
 					return err
 				}
@@ -48,7 +50,7 @@ need not exist, and its configs outlive it. Classic groups ignore them.`,
 				return c.result(struct {
 					Name string `json:"name"`
 					changedConfigs
-				}{owner.name, changed}, text)
+				}{owner.Name, changed}, text)
 			})
 		},
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 type groupSeek struct {
@@ -58,10 +61,10 @@ partition becomes that partition's start or end.
 func (s *groupSeek) run(ctx context.Context, c *client, group string) error {
 	// With --topic, a group can be placed before its first consumer starts.
 	entry, err := c.existingGroup(ctx, group)
-	if err != nil && (len(s.topics) == 0 || !errors.Is(err, errNotFound)) {
+	if err != nil && (len(s.topics) == 0 || !errors.Is(err, inspect.ErrNotFound)) {
 		return err
 	}
-	s.share = s.share || entry.GroupType == shareGroupType
+	s.share = s.share || entry.GroupType == inspect.ShareGroupType
 	moves, err := s.plan(ctx, c, group)
 	if err != nil {
 		return err
@@ -73,17 +76,17 @@ func (s *groupSeek) run(ctx context.Context, c *client, group string) error {
 		table.add(move.Topic, move.Partition, optional(move.OldOffset), move.NewOffset)
 	}
 	if !s.dryRun {
-		_, err := retry(ctx, c, func() (any, error) {
+		_, err := inspect.Retry(ctx, &c.Client, func() (any, error) {
 			if s.share {
 				return nil, c.moveShareGroup(ctx, group, targets)
 			}
-			return nil, c.admin.CommitAllOffsets(ctx, group, targets)
+			return nil, c.Admin.CommitAllOffsets(ctx, group, targets)
 		})
 		if errors.Is(err, kerr.NonEmptyGroup) || errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
 			return errGroupActive(group)
 		}
 		if err != nil {
-			return fmt.Errorf("cannot move group %q: %w", group, refusal(err, ""))
+			return fmt.Errorf("cannot move group %q: %w", group, inspect.Refusal(err, ""))
 		}
 	}
 	result := struct {
@@ -95,7 +98,7 @@ func (s *groupSeek) run(ctx context.Context, c *client, group string) error {
 }
 
 func (s *groupSeek) plan(ctx context.Context, c *client, group string) ([]movedOffset, error) {
-	committed, _, err := c.groupOffsets(ctx, group, s.share)
+	committed, _, err := c.GroupOffsets(ctx, group, s.share)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +111,7 @@ func (s *groupSeek) plan(ctx context.Context, c *client, group string) ([]movedO
 	}
 	var moves []movedOffset
 	for _, topic := range topics {
-		_, bounds, err := c.topicExtent(ctx, c.admin.ListEndOffsets, topic, s.partition)
+		_, bounds, err := c.topicExtent(ctx, c.Admin.ListEndOffsets, topic, s.partition)
 		if err != nil {
 			return nil, err
 		}
@@ -116,7 +119,7 @@ func (s *groupSeek) plan(ctx context.Context, c *client, group string) ([]movedO
 		if err != nil {
 			return nil, err
 		}
-		for _, partition := range targets.partitions() {
+		for _, partition := range targets.Partitions() {
 			move := movedOffset{Topic: topic, Partition: partition, NewOffset: targets[partition]}
 			if old, ok := committed[topic][partition]; ok {
 				move.OldOffset = &old
@@ -125,4 +128,17 @@ func (s *groupSeek) plan(ctx context.Context, c *client, group string) ([]movedO
 		}
 	}
 	return moves, nil
+}
+
+func (c *client) moveShareGroup(ctx context.Context, group string, targets kadm.Offsets) error {
+	moved, err := c.Admin.AlterShareGroupOffsets(ctx, group, targets)
+	for _, partitions := range moved {
+		for _, refused := range partitions {
+			err = cmp.Or(err, refused)
+		}
+	}
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return errors.New("it is not a share group")
+	}
+	return err
 }

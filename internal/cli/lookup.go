@@ -10,33 +10,15 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
-
-var errNotFound = errors.New("does not exist")
-
-// topic describes a topic, and never creates it.
-func (c *client) topic(ctx context.Context, name string) (kadm.TopicDetail, error) {
-	metadata, err := c.admin.Metadata(kadm.WithAuthorizedOps(ctx), name) // the option bypasses the client's cache
-	detail := metadata.Topics[name]
-	if err == nil {
-		err = detail.Err
-	}
-	switch {
-	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return detail, fmt.Errorf("topic %q %w", name, errNotFound)
-	case errors.Is(err, kerr.InvalidTopicException):
-		return detail, fmt.Errorf("%q is not a topic name, which has 1 to 249 letters, digits, dots, underscores and hyphens", name)
-	case err != nil:
-		return detail, fmt.Errorf("look up topic %q: %w", name, refusal(err, ""))
-	}
-	return detail, nil
-}
 
 // existingTopic is topic, with advice when there is none.
 func (c *client) existingTopic(ctx context.Context, name string) (kadm.TopicDetail, error) {
-	detail, err := c.topic(ctx, name)
-	if errors.Is(err, errNotFound) {
-		others, _ := c.admin.ListTopics(ctx)
+	detail, err := c.Topic(ctx, name)
+	if errors.Is(err, inspect.ErrNotFound) {
+		others, _ := c.Admin.ListTopics(ctx)
 		err = fmt.Errorf("%w; %s", err, suggest(name, others.Names(), "see 'broker topic list'"))
 	}
 	return detail, err
@@ -45,9 +27,9 @@ func (c *client) existingTopic(ctx context.Context, name string) (kadm.TopicDeta
 // awaitTopic waits until a new or grown topic can be used. Apache Kafka
 // acknowledges the change before its brokers know of it.
 func (c *client) awaitTopic(ctx context.Context, name string, partitions int) (detail kadm.TopicDetail, err error) {
-	err = c.await(ctx, fmt.Sprintf("topic %q to be ready", name), func() (bool, error) {
-		detail, err = c.topic(ctx, name)
-		if errors.Is(err, errNotFound) || kerr.IsRetriable(detail.Err) {
+	err = c.Await(ctx, fmt.Sprintf("topic %q to be ready", name), func() (bool, error) {
+		detail, err = c.Topic(ctx, name)
+		if errors.Is(err, inspect.ErrNotFound) || kerr.IsRetriable(detail.Err) {
 			return false, nil
 		}
 		return len(detail.Partitions) >= partitions, err

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rivo/uniseg"
 	"github.com/spf13/cobra"
@@ -111,22 +110,6 @@ func plural[T int | int16 | int32 | int64](count T, noun string) string {
 		noun += "s"
 	}
 	return fmt.Sprintf("%d %s", count, noun)
-}
-
-// millis is a duration that is a number in JSON, and two units at most in a table.
-type millis int64
-
-func (m millis) String() string {
-	const second, minute, hour, day = 1000, 60 * 1000, 60 * 60 * 1000, 24 * 60 * 60 * 1000
-	switch {
-	case m < minute:
-		return (time.Duration(m) * time.Millisecond).Truncate(100 * time.Millisecond).String()
-	case m < hour:
-		return fmt.Sprintf("%dm%ds", m/minute, m%minute/second)
-	case m < day:
-		return fmt.Sprintf("%dh%dm", m/hour, m%hour/minute)
-	}
-	return fmt.Sprintf("%dd%dh", m/day, m%day/hour)
 }
 
 func isTerminal(stream any) bool {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // delivery is the account of what became of the input.
@@ -33,7 +35,7 @@ func (d *delivery) account(target *produceTarget, round []lineRecord, outcomes [
 			continue
 		}
 		if failure == nil {
-			failure = fmt.Errorf("line %d: %w", record.line, refusal(outcomes[i], ""))
+			failure = fmt.Errorf("line %d: %w", record.line, inspect.Refusal(outcomes[i], ""))
 		}
 		ranges := &d.unknown
 		if refused(outcomes[i]) {

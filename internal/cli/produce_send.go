@@ -86,7 +86,7 @@ func (c *client) send(ctx context.Context, target *produceTarget, source *record
 		kgo.MaxBufferedRecords(2 * roundRecords),
 		kgo.ProducerBatchMaxBytes(int32(max(target.batchBytes, minBatchBytes))),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.ProduceRequestTimeout(c.timeout),
+		kgo.ProduceRequestTimeout(c.Timeout),
 		kgo.StopProducerOnDataLossDetected(),
 	}
 	if target.partition.set {
@@ -137,7 +137,7 @@ func (c *client) sendRound(ctx context.Context, producer *kgo.Client, round []li
 	ctx = context.WithoutCancel(ctx)
 	var mu sync.Mutex
 	outcomes := make([]error, len(round))
-	unanswered := fmt.Errorf("the broker did not acknowledge in time (--timeout is %v)", c.timeout)
+	unanswered := fmt.Errorf("the broker did not acknowledge in time (--timeout is %v)", c.Timeout)
 	for i, record := range round {
 		outcomes[i] = unanswered
 		producer.Produce(ctx, record.Record, func(_ *kgo.Record, err error) {
@@ -148,7 +148,7 @@ func (c *client) sendRound(ctx context.Context, producer *kgo.Client, round []li
 	}
 	// kgo's own delivery timeout counts from a record's timestamp, which
 	// --time-field may put years back.
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	_ = producer.Flush(ctx) // a timeout shows in the outcomes
 	mu.Lock()

@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 const (
@@ -39,8 +41,8 @@ type produceTarget struct {
 }
 
 func (c *client) produceTarget(ctx context.Context, topic string, partition *number) (*produceTarget, error) {
-	detail, err := c.topic(ctx, topic)
-	if err != nil && !errors.Is(err, errNotFound) {
+	detail, err := c.Topic(ctx, topic)
+	if err != nil && !errors.Is(err, inspect.ErrNotFound) {
 		return nil, err
 	}
 	target := &produceTarget{topic: topic, partition: partition, exists: err == nil}
@@ -51,12 +53,12 @@ func (c *client) produceTarget(ctx context.Context, topic string, partition *num
 		if _, err := selectPartitions(detail, partition); err != nil {
 			return nil, err
 		}
-		configs, _ = c.admin.DescribeTopicConfigs(ctx, topic)
-	} else if brokers, err := c.admin.ListBrokers(ctx); err == nil && len(brokers) > 0 {
-		configs, _ = c.admin.DescribeBrokerConfigs(ctx, brokers[0].NodeID)
+		configs, _ = c.Admin.DescribeTopicConfigs(ctx, topic)
+	} else if brokers, err := c.Admin.ListBrokers(ctx); err == nil && len(brokers) > 0 {
+		configs, _ = c.Admin.DescribeBrokerConfigs(ctx, brokers[0].NodeID)
 	}
 	if configValue(configs, "auto.create.topics.enable") == "false" {
-		return nil, fmt.Errorf("topic %q %w, and the broker's auto.create.topics.enable is false; see 'broker topic create'", topic, errNotFound)
+		return nil, fmt.Errorf("topic %q %w, and the broker's auto.create.topics.enable is false; see 'broker topic create'", topic, inspect.ErrNotFound)
 	}
 	target.learnRules(configs)
 	return target, nil
@@ -109,9 +111,9 @@ func (t *produceTarget) check(record *kgo.Record) error {
 	}
 	switch ageMs := time.Since(record.Timestamp).Milliseconds(); {
 	case t.maxAfterMs > 0 && -ageMs > t.maxAfterMs:
-		return fmt.Errorf("%s is further ahead than the topic's message.timestamp.after.max.ms allows (%v)", formatTime(record.Timestamp), millis(t.maxAfterMs))
+		return fmt.Errorf("%s is further ahead than the topic's message.timestamp.after.max.ms allows (%v)", formatTime(record.Timestamp), inspect.Millis(t.maxAfterMs))
 	case t.maxBeforeMs > 0 && ageMs > t.maxBeforeMs:
-		return fmt.Errorf("%s is further back than the topic's message.timestamp.before.max.ms allows (%v)", formatTime(record.Timestamp), millis(t.maxBeforeMs))
+		return fmt.Errorf("%s is further back than the topic's message.timestamp.before.max.ms allows (%v)", formatTime(record.Timestamp), inspect.Millis(t.maxBeforeMs))
 	}
 	return nil
 }
@@ -126,7 +128,7 @@ func (c *client) autoCreate(ctx context.Context, target *produceTarget) (kadm.To
 	request := kmsg.NewPtrMetadataRequest()
 	request.AllowAutoTopicCreation = true
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &target.topic}}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err == nil && len(response.Topics) == 1 {
 		if code := kerr.ErrorForCode(response.Topics[0].ErrorCode); !kerr.IsRetriable(code) {
 			err = code
@@ -137,7 +139,7 @@ func (c *client) autoCreate(ctx context.Context, target *produceTarget) (kadm.To
 		detail, err = c.awaitTopic(ctx, target.topic, 1)
 	}
 	if err != nil {
-		return detail, fmt.Errorf("topic %q does not exist, and the broker did not create it: %w; see 'broker topic create'", target.topic, refusal(err, ""))
+		return detail, fmt.Errorf("topic %q does not exist, and the broker did not create it: %w; see 'broker topic create'", target.topic, inspect.Refusal(err, ""))
 	}
 	target.exists = true
 	return detail, nil

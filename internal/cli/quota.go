@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // defaultEntityName is how Kafka's tools show the entity that stands for every other.
@@ -211,9 +213,9 @@ func (c *client) describeQuotas(ctx context.Context, filter quotaEntity, strict 
 		}
 		request.Components = append(request.Components, component)
 	}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err == nil {
-		err = brokerError(response.ErrorCode, response.ErrorMessage)
+		err = inspect.BrokerError(response.ErrorCode, response.ErrorMessage)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot list quotas: %w", err)
@@ -243,10 +245,10 @@ func (c *client) alterQuotas(ctx context.Context, entity quotaEntity, ops []kmsg
 		entry.Entity = append(entry.Entity, kmsg.AlterClientQuotasRequestEntryEntity{Type: kind, Name: name})
 	}
 	request := kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{entry}}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err == nil {
 		for _, result := range response.Entries {
-			err = brokerError(result.ErrorCode, result.ErrorMessage)
+			err = inspect.BrokerError(result.ErrorCode, result.ErrorMessage)
 		}
 	}
 	if err != nil {

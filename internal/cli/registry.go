@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/sillage-io/sillage/internal/auth/sasl"
+	"github.com/sillage-io/sillage/internal/inspect"
 	"github.com/sillage-io/sillage/internal/settings"
 )
 
@@ -197,13 +198,13 @@ func registryFailure(err error) error {
 	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
 		switch {
 		case answer.StatusCode == http.StatusUnauthorized:
-			return wordedError{errors.New("the registry wants a login, or refused this one; check --username and its password, --token-file or --tls-cert"), err}
+			return inspect.Reword(err, errors.New("the registry wants a login, or refused this one; check --username and its password, --token-file or --tls-cert"))
 		case answer.StatusCode == http.StatusForbidden && answer.Message == "this route needs https":
-			return wordedError{errors.New("the registry takes logins only over TLS; add --tls, or give --registry an https URL"), err}
+			return inspect.Reword(err, errors.New("the registry takes logins only over TLS; add --tls, or give --registry an https URL"))
 		case answer.ErrorCode == 0:
-			return wordedError{fmt.Errorf("%s answers with status %d and %.200q; check --registry", answer.URL, answer.StatusCode, strings.TrimSpace(string(answer.Raw))), err}
+			return inspect.Reword(err, fmt.Errorf("%s answers with status %d and %.200q; check --registry", answer.URL, answer.StatusCode, strings.TrimSpace(string(answer.Raw))))
 		}
-		return wordedError{fmt.Errorf("%s (%d)", strings.TrimSuffix(err.Error(), "."), answer.ErrorCode), err}
+		return inspect.Reword(err, fmt.Errorf("%s (%d)", strings.TrimSuffix(err.Error(), "."), answer.ErrorCode))
 	}
 	failure, ok := errors.AsType[*url.Error](err)
 	if !ok || errors.Is(err, context.Canceled) {
@@ -214,7 +215,7 @@ func registryFailure(err error) error {
 		at = parsed.Scheme + "://" + parsed.Host
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return wordedError{fmt.Errorf("cannot trust the registry at %s: %w; give its authority with --tls-ca", at, untrusted.Err), err}
+		return inspect.Reword(err, fmt.Errorf("cannot trust the registry at %s: %w; give its authority with --tls-ca", at, untrusted.Err))
 	}
-	return wordedError{fmt.Errorf("cannot reach a schema registry at %s: %w; give a broker's HTTP port with --registry", at, failure.Err), err}
+	return inspect.Reword(err, fmt.Errorf("cannot reach a schema registry at %s: %w; give a broker's HTTP port with --registry", at, failure.Err))
 }

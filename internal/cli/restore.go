@@ -13,6 +13,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/backup"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 type restore struct {
@@ -98,16 +99,16 @@ func (r *restore) run(ctx context.Context, c *client, dir string, manifest backu
 
 // plan returns the topics to create.
 func (r *restore) plan(ctx context.Context, c *client, manifest backup.Manifest) (creation []kmsg.CreateTopicsRequestTopic, _ error) {
-	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, c.kafka)
+	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, c.Kafka)
 	if err != nil {
 		return nil, err
 	}
 	if !slices.ContainsFunc(versions.SupportedFeatures, func(f kmsg.ApiVersionsResponseSupportedFeature) bool { return f.Name == metadata.VersionFeature }) {
 		return nil, errors.New("only a Sillage cluster can keep the records' offsets, and this is not one")
 	}
-	cluster, err := c.admin.Metadata(ctx)
+	cluster, err := c.Admin.Metadata(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("list the topics: %w", refusal(err, ""))
+		return nil, fmt.Errorf("list the topics: %w", inspect.Refusal(err, ""))
 	}
 	reduced := 0
 	for _, topic := range manifest.Topics {
@@ -145,10 +146,10 @@ func (r *restore) plan(ctx context.Context, c *client, manifest backup.Manifest)
 func (c *client) createRestoredTopics(ctx context.Context, creation []kmsg.CreateTopicsRequestTopic, validateOnly bool) error {
 	for _, topic := range creation {
 		request := kmsg.NewPtrCreateTopicsRequest()
-		request.Topics, request.ValidateOnly, request.TimeoutMillis = []kmsg.CreateTopicsRequestTopic{topic}, validateOnly, int32(c.timeout.Milliseconds())
-		response, err := request.RequestWith(ctx, c.kafka)
+		request.Topics, request.ValidateOnly, request.TimeoutMillis = []kmsg.CreateTopicsRequestTopic{topic}, validateOnly, int32(c.Timeout.Milliseconds())
+		response, err := request.RequestWith(ctx, c.Kafka)
 		if err == nil && len(response.Topics) == 1 {
-			err = brokerError(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage)
+			err = inspect.BrokerError(response.Topics[0].ErrorCode, response.Topics[0].ErrorMessage)
 		}
 		if err != nil {
 			return fmt.Errorf("create topic %q: %w", topic.Topic, err)
@@ -173,7 +174,7 @@ func (c *client) restoreAll(ctx context.Context, dir string, manifest backup.Man
 		return err
 	}
 	for _, topic := range manifest.Topics {
-		starts := offsets{}
+		starts := inspect.Offsets{}
 		for index, partition := range topic.Partitions {
 			if partition.Start > 0 {
 				starts[int32(index)] = partition.Start
@@ -204,9 +205,9 @@ func (c *client) setConfigs(ctx context.Context, kind kmsg.ConfigResourceType, n
 		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Op: kmsg.IncrementalAlterConfigOpSet, Value: &value})
 	}
 	request := kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}
-	response, err := request.RequestWith(ctx, c.kafka)
+	response, err := request.RequestWith(ctx, c.Kafka)
 	if err == nil && len(response.Resources) == 1 {
-		err = brokerError(response.Resources[0].ErrorCode, response.Resources[0].ErrorMessage)
+		err = inspect.BrokerError(response.Resources[0].ErrorCode, response.Resources[0].ErrorMessage)
 	}
 	if err != nil {
 		return fmt.Errorf("set the %v configs: %w", kind, err)

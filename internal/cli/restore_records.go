@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/backup"
+	"github.com/sillage-io/sillage/internal/inspect"
 	"github.com/sillage-io/sillage/protocol"
 )
 
@@ -100,7 +101,7 @@ func (l *leaderLink) send(ctx context.Context, leader *kgo.Broker, batches []pro
 	for _, batch := range batches {
 		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: l.partition, Records: batch})
 	}
-	request := kmsg.ProduceRequest{Acks: -1, TimeoutMillis: int32(l.client.timeout.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{topic}}
+	request := kmsg.ProduceRequest{Acks: -1, TimeoutMillis: int32(l.client.Timeout.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{topic}}
 	request.UnknownTags.Set(protocol.RestoreTag, []byte{protocol.RestoreVersion})
 	response, err := request.RequestWith(ctx, leader)
 	if err != nil {
@@ -110,7 +111,7 @@ func (l *leaderLink) send(ctx context.Context, leader *kgo.Broker, batches []pro
 		return 0, errors.New("the broker's answer leaves out a batch")
 	}
 	for i, answer := range response.Topics[0].Partitions {
-		if err := brokerError(answer.ErrorCode, answer.ErrorMessage); err != nil {
+		if err := inspect.BrokerError(answer.ErrorCode, answer.ErrorMessage); err != nil {
 			return i, err
 		}
 	}

@@ -158,7 +158,7 @@ func interruptibly(ctx context.Context, read func() (string, error)) (string, er
 }
 
 func (c *client) newSession() *session.Session {
-	return session.New(c.kafka, c.options, sync.OnceValues(func() (*serde.Registry, error) {
+	return session.New(c.Kafka, c.options, sync.OnceValues(func() (*serde.Registry, error) {
 		registry, err := c.registry()
 		if err != nil {
 			return nil, err

@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 func newTopicCommand() *cobra.Command {
@@ -57,16 +59,16 @@ func (t *topicCreation) run(ctx context.Context, c *client, name string) error {
 	for _, config := range t.configs {
 		configs[config.key] = &config.value
 	}
-	response, err := c.admin.CreateTopic(ctx, int32(t.partitions.or(-1)), int16(t.replicas.or(-1)), configs, name)
+	response, err := c.Admin.CreateTopic(ctx, int32(t.partitions.or(-1)), int16(t.replicas.or(-1)), configs, name)
 	exists := errors.Is(err, kerr.TopicAlreadyExists)
 	switch {
 	case exists && !t.ifNotExists:
 		return fmt.Errorf("topic %q already exists; change it with 'broker topic alter', or pass --if-not-exists", name)
 	case !exists && err != nil:
-		return fmt.Errorf("cannot create topic %q: %w%s", name, refusal(err, response.ErrMessage), flagHint(err))
+		return fmt.Errorf("cannot create topic %q: %w%s", name, inspect.Refusal(err, response.ErrMessage), flagHint(err))
 	}
 	detail, err := c.awaitTopic(ctx, name, 1)
-	if isDenial(err) { // The right to create a topic does not include the right to describe it.
+	if inspect.IsDenial(err) { // The right to create a topic does not include the right to describe it.
 		text := sentence("Created topic %s.", name)
 		if exists {
 			text = sentence("Topic %s already exists.", name)
@@ -77,9 +79,9 @@ func (t *topicCreation) run(ctx context.Context, c *client, name string) error {
 		return err
 	}
 	result := struct {
-		topicSummary
+		inspect.TopicSummary
 		Created bool `json:"created"`
-	}{summarizeTopic(detail), !exists}
+	}{inspect.SummarizeTopic(detail), !exists}
 	format := "Created topic %s with %s and %s.\n"
 	if exists {
 		format = "Topic %s already exists, with %s and %s.\n"
@@ -143,18 +145,18 @@ func (t *topicAlteration) run(ctx context.Context, c *client, name string) error
 		}
 		responses, err := request(ctx, wanted, name)
 		if err = errors.Join(err, responses[name].Err); err != nil {
-			return fmt.Errorf("cannot add partitions to topic %q: %w%s", name, refusal(err, responses[name].ErrMessage), flagHint(err))
+			return fmt.Errorf("cannot add partitions to topic %q: %w%s", name, inspect.Refusal(err, responses[name].ErrMessage), flagHint(err))
 		}
 		return nil
 	}
 	// Growth cannot be undone, so it is checked first and done last.
-	if err := grow(c.admin.ValidateUpdatePartitions); err != nil {
+	if err := grow(c.Admin.ValidateUpdatePartitions); err != nil {
 		return err
 	}
 	if err := t.configs.apply(ctx, c, topicOwner(name)); err != nil {
 		return err
 	}
-	if err := grow(c.admin.UpdatePartitions); err != nil {
+	if err := grow(c.Admin.UpdatePartitions); err != nil {
 		return err
 	}
 	if _, err := c.awaitTopic(ctx, name, wanted); err != nil {
@@ -179,9 +181,9 @@ func (c *client) deleteTopic(ctx context.Context, name string) error {
 	if _, err := c.existingTopic(ctx, name); err != nil {
 		return err
 	}
-	response, err := c.admin.DeleteTopic(ctx, name)
+	response, err := c.Admin.DeleteTopic(ctx, name)
 	if err != nil {
-		return fmt.Errorf("cannot delete topic %q: %w", name, refusal(err, response.ErrMessage))
+		return fmt.Errorf("cannot delete topic %q: %w", name, inspect.Refusal(err, response.ErrMessage))
 	}
 	return nil
 }

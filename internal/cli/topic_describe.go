@@ -7,19 +7,9 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
-
-type topicSummary struct {
-	Name       string `json:"name"`
-	Partitions int    `json:"partitions"`
-	Replicas   int    `json:"replicas"`
-	Internal   bool   `json:"internal"`
-}
-
-func summarizeTopic(detail kadm.TopicDetail) topicSummary {
-	return topicSummary{detail.Topic, len(detail.Partitions), len(detail.Partitions[0].Replicas), detail.IsInternal}
-}
 
 func newTopicListCommand(flags *clientFlags) *cobra.Command {
 	var internal bool
@@ -38,15 +28,15 @@ func newTopicListCommand(flags *clientFlags) *cobra.Command {
 }
 
 func (c *client) listTopics(ctx context.Context, internal bool) error {
-	details, err := c.admin.ListTopicsWithInternal(ctx)
+	details, err := c.Admin.ListTopicsWithInternal(ctx)
 	if err != nil {
 		return fmt.Errorf("list topics: %w", err)
 	}
-	summaries := []topicSummary{}
+	summaries := []inspect.TopicSummary{}
 	table := newTable("NAME", "PARTITIONS", "REPLICAS")
 	for _, detail := range details.Sorted() {
 		if internal || !detail.IsInternal {
-			summary := summarizeTopic(detail)
+			summary := inspect.SummarizeTopic(detail)
 			summaries = append(summaries, summary)
 			table.add(summary.Name, summary.Partitions, summary.Replicas)
 		}
@@ -55,21 +45,11 @@ func (c *client) listTopics(ctx context.Context, internal bool) error {
 }
 
 type topicDescription struct {
-	Name       string                 `json:"name"`
-	ID         string                 `json:"id"`
-	Internal   bool                   `json:"internal"`
-	Partitions []partitionDescription `json:"partitions"`
-	Configs    []describedConfig      `json:"configs"`
-}
-
-// partitionDescription has no leader or offsets while the partition is offline.
-type partitionDescription struct {
-	Partition   int32   `json:"partition"`
-	Leader      *int32  `json:"leader"`
-	Replicas    []int32 `json:"replicas"`
-	ISR         []int32 `json:"isr"`
-	StartOffset *int64  `json:"start_offset"`
-	EndOffset   *int64  `json:"end_offset"`
+	Name       string                     `json:"name"`
+	ID         string                     `json:"id"`
+	Internal   bool                       `json:"internal"`
+	Partitions []inspect.PartitionOffsets `json:"partitions"`
+	Configs    []inspect.Config           `json:"configs"`
 }
 
 func newTopicDescribeCommand(flags *clientFlags) *cobra.Command {
@@ -93,35 +73,25 @@ func (c *client) describeTopic(ctx context.Context, name string, allConfigs bool
 	if err != nil {
 		return err
 	}
-	bounds, err := c.extent(ctx, c.admin.ListEndOffsets, name, onlinePartitions(detail))
+	partitions, err := c.PartitionOffsets(ctx, detail)
 	if err != nil {
 		return err
 	}
-	configs, err := c.configs(ctx, topicOwner(name))
-	if isDenial(err) && !allConfigs {
-		configs = []describedConfig{}
+	configs, err := c.Configs(ctx, inspect.TopicOwner(name))
+	if inspect.IsDenial(err) && !allConfigs {
+		configs = []inspect.Config{}
 		c.remark("The configs are left out: showing them needs the permission describe-configs on the topic.")
 	} else if err != nil {
 		return err
 	}
 	description := topicDescription{
-		Name:     name,
-		ID:       base64.RawURLEncoding.EncodeToString(detail.ID[:]),
-		Internal: detail.IsInternal,
-		Configs:  slices.DeleteFunc(configs, func(config describedConfig) bool { return !allConfigs && config.Source != "topic" }),
-	}
-	for _, p := range detail.Partitions.Sorted() {
-		partition := partitionDescription{Partition: p.Partition, Replicas: append([]int32{}, p.Replicas...), ISR: append([]int32{}, p.ISR...)}
-		if end, online := bounds.end[p.Partition]; online {
-			partition.Leader, partition.StartOffset, partition.EndOffset = &p.Leader, new(bounds.start[p.Partition]), &end
-		}
-		description.Partitions = append(description.Partitions, partition)
+		Name:       name,
+		ID:         base64.RawURLEncoding.EncodeToString(detail.ID[:]),
+		Internal:   detail.IsInternal,
+		Partitions: partitions,
+		Configs:    slices.DeleteFunc(configs, func(config inspect.Config) bool { return !allConfigs && config.Source != "topic" }),
 	}
 	return c.result(description, description.text())
-}
-
-func onlinePartitions(topic kadm.TopicDetail) []int32 {
-	return slices.DeleteFunc(topic.Partitions.Numbers(), func(p int32) bool { return topic.Partitions[p].Leader < 0 })
 }
 
 func (d topicDescription) text() string {

@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 type topicTrim struct {
@@ -46,13 +48,13 @@ func newTopicTrimCommand(flags *clientFlags) *cobra.Command {
 }
 
 func (t *topicTrim) run(ctx context.Context, c *client, name string) error {
-	_, bounds, err := c.topicExtent(ctx, c.admin.ListEndOffsets, name, t.partition)
+	_, bounds, err := c.topicExtent(ctx, c.Admin.ListEndOffsets, name, t.partition)
 	if err != nil {
 		return err
 	}
-	for _, partition := range bounds.end.partitions() {
+	for _, partition := range bounds.End.Partitions() {
 		// Rounding down to the end would let a slip of the finger empty the partition.
-		if end := bounds.end[partition]; t.before.kind == atOffset && t.before.offset > end {
+		if end := bounds.End[partition]; t.before.kind == atOffset && t.before.offset > end {
 			return fmt.Errorf("--before %d is past the end of partition %d, at offset %d, so nothing was deleted; pass --partition or --before end", t.before.offset, partition, end)
 		}
 	}
@@ -72,30 +74,30 @@ func (t *topicTrim) run(ctx context.Context, c *client, name string) error {
 		Partitions []trimmedPartition `json:"partitions"`
 	}{Name: name, DryRun: t.dryRun}
 	table := newTable("PARTITION", "OLD START", "NEW START", "END")
-	for _, partition := range targets.partitions() {
-		result.Partitions = append(result.Partitions, trimmedPartition{partition, bounds.start[partition], targets[partition]})
-		table.add(partition, bounds.start[partition], targets[partition], bounds.end[partition])
+	for _, partition := range targets.Partitions() {
+		result.Partitions = append(result.Partitions, trimmedPartition{partition, bounds.Start[partition], targets[partition]})
+		table.add(partition, bounds.Start[partition], targets[partition], bounds.End[partition])
 	}
 	return errors.Join(failure, c.result(result, table.String()+dryRunNote(t.dryRun)))
 }
 
 // deleteRecords returns the new start of the partitions that were trimmed, and
 // the first failure among the others.
-func (c *client) deleteRecords(ctx context.Context, topic string, before offsets) (offsets, error) {
+func (c *client) deleteRecords(ctx context.Context, topic string, before inspect.Offsets) (inspect.Offsets, error) {
 	var request kadm.Offsets
 	for partition, offset := range before {
 		request.AddOffset(topic, partition, offset, -1)
 	}
-	responses, failure := c.admin.DeleteRecords(ctx, request)
-	starts := offsets{}
+	responses, failure := c.Admin.DeleteRecords(ctx, request)
+	starts := inspect.Offsets{}
 	for _, response := range responses.Sorted() {
 		switch {
 		case response.Err == nil:
 			starts[response.Partition] = response.LowWatermark
 		case errors.Is(response.Err, kerr.PolicyViolation):
-			failure = fmt.Errorf("%w; its cleanup.policy must include delete", brokerError(kerr.PolicyViolation.Code, nil))
+			failure = fmt.Errorf("%w; its cleanup.policy must include delete", inspect.BrokerError(kerr.PolicyViolation.Code, nil))
 		case failure == nil:
-			failure = fmt.Errorf("partition %d: %w", response.Partition, refusal(response.Err, ""))
+			failure = fmt.Errorf("partition %d: %w", response.Partition, inspect.Refusal(response.Err, ""))
 		}
 	}
 	if failure != nil {

@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // openStates are those of a transaction that holds read_committed consumers back.
@@ -65,36 +67,36 @@ A read_committed consumer gets no record at or after a FIRST OFFSET.`,
 }
 
 type transactionSummary struct {
-	ID            string  `json:"id"`
-	State         string  `json:"state"`
-	ProducerID    int64   `json:"producer_id"`
-	ProducerEpoch int16   `json:"producer_epoch"`
-	Coordinator   int32   `json:"coordinator"`
-	Timeout       millis  `json:"timeout_ms"`
-	OpenFor       *millis `json:"open_for_ms"`
+	ID            string          `json:"id"`
+	State         string          `json:"state"`
+	ProducerID    int64           `json:"producer_id"`
+	ProducerEpoch int16           `json:"producer_epoch"`
+	Coordinator   int32           `json:"coordinator"`
+	Timeout       inspect.Millis  `json:"timeout_ms"`
+	OpenFor       *inspect.Millis `json:"open_for_ms"`
 }
 
 func summarizeTransaction(t kadm.DescribedTransaction) transactionSummary {
-	summary := transactionSummary{t.TxnID, t.State, t.ProducerID, t.ProducerEpoch, t.Coordinator, millis(t.TimeoutMillis), nil}
+	summary := transactionSummary{t.TxnID, t.State, t.ProducerID, t.ProducerEpoch, t.Coordinator, inspect.Millis(t.TimeoutMillis), nil}
 	if slices.Contains(openStates, t.State) {
-		summary.OpenFor = new(millis(max(time.Now().UnixMilli()-t.StartTimestamp, 0)))
+		summary.OpenFor = new(inspect.Millis(max(time.Now().UnixMilli()-t.StartTimestamp, 0)))
 	}
 	return summary
 }
 
 func transactionalIDs(ctx context.Context, c *client) ([]string, error) {
-	listed, err := c.admin.ListTransactions(ctx, nil, nil)
+	listed, err := c.Admin.ListTransactions(ctx, nil, nil)
 	return listed.TransactionalIDs(), err
 }
 
 // transactions describes the ids that pass the filters, in order. An empty filter passes all.
 func (c *client) transactions(ctx context.Context, producerIDs []int64, states []string) ([]kadm.DescribedTransaction, error) {
-	found, err := retry(ctx, c, func() ([]kadm.DescribedTransaction, error) {
-		listed, err := c.admin.ListTransactions(ctx, producerIDs, states)
+	found, err := inspect.Retry(ctx, &c.Client, func() ([]kadm.DescribedTransaction, error) {
+		listed, err := c.Admin.ListTransactions(ctx, producerIDs, states)
 		if err != nil || len(listed) == 0 {
 			return nil, err
 		}
-		described, err := c.admin.DescribeTransactions(ctx, listed.TransactionalIDs()...)
+		described, err := c.Admin.DescribeTransactions(ctx, listed.TransactionalIDs()...)
 		found := slices.DeleteFunc(described.Sorted(), func(t kadm.DescribedTransaction) bool {
 			// It may have expired or ended since it was listed.
 			return errors.Is(t.Err, kerr.TransactionalIDNotFound) || t.Err == nil && len(states) > 0 && !slices.Contains(states, t.State)
@@ -105,7 +107,7 @@ func (c *client) transactions(ctx context.Context, producerIDs []int64, states [
 		return found, err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("list transactions: %w", refusal(err, ""))
+		return nil, fmt.Errorf("list transactions: %w", inspect.Refusal(err, ""))
 	}
 	return found, nil
 }
@@ -132,16 +134,16 @@ func (c *client) existingTransaction(ctx context.Context, id string) (kadm.Descr
 	if id == "" {
 		return kadm.DescribedTransaction{}, usageErrorf("ID is empty")
 	}
-	t, err := retry(ctx, c, func() (kadm.DescribedTransaction, error) {
-		described, err := c.admin.DescribeTransactions(ctx, id)
+	t, err := inspect.Retry(ctx, &c.Client, func() (kadm.DescribedTransaction, error) {
+		described, err := c.Admin.DescribeTransactions(ctx, id)
 		return described[id], cmp.Or(err, described[id].Err)
 	})
 	if errors.Is(err, kerr.TransactionalIDNotFound) {
 		others, _ := transactionalIDs(ctx, c)
-		return t, fmt.Errorf("transactional id %q %w; %s", id, errNotFound, suggest(id, others, "see 'broker txn list'"))
+		return t, fmt.Errorf("transactional id %q %w; %s", id, inspect.ErrNotFound, suggest(id, others, "see 'broker txn list'"))
 	}
 	if err != nil {
-		return t, fmt.Errorf("look up transactional id %q: %w", id, refusal(err, ""))
+		return t, fmt.Errorf("look up transactional id %q: %w", id, inspect.Refusal(err, ""))
 	}
 	return t, nil
 }
@@ -159,7 +161,7 @@ func (c *client) describeTransaction(ctx context.Context, id string) error {
 	}
 	var producers kadm.DescribedProducersTopics
 	if len(t.Topics) > 0 {
-		producers, _ = c.admin.DescribeProducers(ctx, t.Topics) // A partition that is down may be why the transaction is open.
+		producers, _ = c.Admin.DescribeProducers(ctx, t.Topics) // A partition that is down may be why the transaction is open.
 	}
 	s, partitions, table := summarizeTransaction(t), []partition{}, newTable("TOPIC", "PARTITION", "FIRST OFFSET")
 	for _, topic := range t.Topics.Sorted() {

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 func newTxnAbortCommand(flags *clientFlags) *cobra.Command {
@@ -60,12 +62,12 @@ func (c *client) abortTransaction(ctx context.Context, id string) error {
 	}
 	request := kmsg.NewPtrInitProducerIDRequest()
 	request.TransactionalID, request.TransactionTimeoutMillis = &id, t.TimeoutMillis
-	err = c.await(ctx, "the transaction's markers", func() (bool, error) {
-		answer, err := request.RequestWith(ctx, c.kafka)
+	err = c.Await(ctx, "the transaction's markers", func() (bool, error) {
+		answer, err := request.RequestWith(ctx, c.Kafka)
 		if err != nil || answer.ErrorCode == kerr.ConcurrentTransactions.Code || kerr.IsRetriable(kerr.ErrorForCode(answer.ErrorCode)) {
 			return false, err
 		}
-		return true, brokerError(answer.ErrorCode, nil)
+		return true, inspect.BrokerError(answer.ErrorCode, nil)
 	})
 	if err != nil {
 		return fmt.Errorf("abort the transaction of %q: %w", id, err)
@@ -97,10 +99,10 @@ func (c *client) abortHanging(ctx context.Context, topic string, partition *numb
 	}
 	marker := kadm.TxnMarkers{ProducerID: open.ProducerID, ProducerEpoch: open.producer.ProducerEpoch, CoordinatorEpoch: max(open.producer.CoordinatorEpoch, 0)}
 	marker.Topics.Add(topic, open.Partition)
-	written, err := c.admin.WriteTxnMarkers(ctx, marker)
+	written, err := c.Admin.WriteTxnMarkers(ctx, marker)
 	written.EachPartition(func(p kadm.TxnMarkersPartitionResponse) { err = cmp.Or(err, p.Err) })
 	if err != nil {
-		return fmt.Errorf("abort the transaction: %w", refusal(err, ""))
+		return fmt.Errorf("abort the transaction: %w", inspect.Refusal(err, ""))
 	}
 	return c.result(open, sentence("Aborted the transaction of producer %d in partition %d of %s.", open.ProducerID, open.Partition, topic))
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/sillage-io/sillage/internal/inspect"
 )
 
 // partitionTransaction is a transaction that is open in one partition.
@@ -54,13 +56,13 @@ func (c *client) openTransactions(ctx context.Context, topic string, partitions 
 func (c *client) transactionStarts(ctx context.Context, topic string, partitions []int32) ([]partitionTransaction, error) {
 	var asked kadm.TopicsSet
 	asked.Add(topic, partitions...)
-	described, err := retry(ctx, c, func() (kadm.DescribedProducersTopics, error) {
-		described, err := c.admin.DescribeProducers(ctx, asked)
+	described, err := inspect.Retry(ctx, &c.Client, func() (kadm.DescribedProducersTopics, error) {
+		described, err := c.Admin.DescribeProducers(ctx, asked)
 		described.EachPartition(func(p kadm.DescribedProducersPartition) { err = cmp.Or(err, p.Err) })
 		return described, err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("describe the producers of topic %q: %w", topic, refusal(err, ""))
+		return nil, fmt.Errorf("describe the producers of topic %q: %w", topic, inspect.Refusal(err, ""))
 	}
 	open := []partitionTransaction{}
 	described.EachProducer(func(p kadm.DescribedProducer) {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sillage-io/sillage/internal/auth/sasl"
+	"github.com/sillage-io/sillage/internal/inspect"
 	"github.com/sillage-io/sillage/internal/node"
 )
 
@@ -97,8 +98,8 @@ func (p *passwordChange) run(ctx context.Context, c *client, name, password stri
 			continue
 		}
 		iterations = int32(p.iterations.or(int64(max(iterations, sasl.MinIterations))))
-		altered, err := c.admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{{User: name, Mechanism: mechanism, Iterations: iterations, Password: password}})
-		if err = errors.Join(err, refusal(altered[name].Err, altered[name].ErrMessage)); err != nil {
+		altered, err := c.Admin.AlterUserSCRAMs(ctx, nil, []kadm.UpsertSCRAM{{User: name, Mechanism: mechanism, Iterations: iterations, Password: password}})
+		if err = errors.Join(err, inspect.Refusal(altered[name].Err, altered[name].ErrMessage)); err != nil {
 			return fmt.Errorf("cannot set the %s password of user %q: %w", mechanism, name, err)
 		}
 		set = append(set, mechanism.String())
@@ -116,13 +117,13 @@ func noSuchUser(name string) error {
 
 // credentials returns the iterations of each credential that a user has.
 func (c *client) credentials(ctx context.Context, name string) (map[kadm.ScramMechanism]int32, error) {
-	described, err := c.admin.DescribeUserSCRAMs(ctx, name)
+	described, err := c.Admin.DescribeUserSCRAMs(ctx, name)
 	user := described[name]
 	if err == nil && !errors.Is(user.Err, kerr.ResourceNotFound) {
 		err = user.Err
 	}
 	if err != nil {
-		return nil, fmt.Errorf("look up user %q: %w", name, refusal(err, user.ErrMessage))
+		return nil, fmt.Errorf("look up user %q: %w", name, inspect.Refusal(err, user.ErrMessage))
 	}
 	held := map[kadm.ScramMechanism]int32{}
 	for _, info := range user.CredInfos {
@@ -137,8 +138,8 @@ func (c *client) deleteUser(ctx context.Context, name string) error {
 		return noSuchUser(name)
 	}
 	for mechanism := range held {
-		altered, err := c.admin.AlterUserSCRAMs(ctx, []kadm.DeleteSCRAM{{User: name, Mechanism: mechanism}}, nil)
-		if err = errors.Join(err, refusal(altered[name].Err, altered[name].ErrMessage)); err != nil {
+		altered, err := c.Admin.AlterUserSCRAMs(ctx, []kadm.DeleteSCRAM{{User: name, Mechanism: mechanism}}, nil)
+		if err = errors.Join(err, inspect.Refusal(altered[name].Err, altered[name].ErrMessage)); err != nil {
 			return fmt.Errorf("cannot delete user %q: %w", name, err)
 		}
 	}
@@ -156,9 +157,9 @@ func newUserListCommand(flags *clientFlags) *cobra.Command {
 }
 
 func listUsers(ctx context.Context, c *client) error {
-	described, err := c.admin.DescribeUserSCRAMs(ctx)
+	described, err := c.Admin.DescribeUserSCRAMs(ctx)
 	if err != nil {
-		return fmt.Errorf("list users: %w", refusal(err, ""))
+		return fmt.Errorf("list users: %w", inspect.Refusal(err, ""))
 	}
 	type credential struct {
 		Mechanism  string `json:"mechanism"`
