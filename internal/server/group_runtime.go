@@ -75,7 +75,8 @@ func (m *groupMachine) Start(ctx context.Context) (err error) {
 func (m *groupMachine) Tick(now time.Time) {
 	m.followMarkers()
 	if image := m.member.Image(); image.Revision > m.image.Revision {
-		if changed, known := image.TopicsChangedSince(m.image.Revision); !known || len(changed) > 0 {
+		// ACLs decide which topics a regular expression may match.
+		if changed, known := image.TopicsChangedSince(m.image.Revision); !known || len(changed) > 0 || image.ACLs() != m.image.ACLs() {
 			m.SetTopics(now, groupTopics{image})
 		}
 		m.image = image
