@@ -1,4 +1,4 @@
-// Package cli holds the commands of the broker binary. All but serve, log and cluster recover are
+// Package cli holds the commands of the broker binary. All but serve, demo, log and cluster recover are
 // ordinary Kafka clients. It is not offered to other programs.
 package cli
 
@@ -28,14 +28,15 @@ func Main() int {
 }
 
 func newRootCommand() *cobra.Command {
-	root := newParentCommand("broker", "Sillage, a Kafka-compatible broker, and its command-line clients", `  broker serve
+	root := newParentCommand("broker", "Sillage, a Kafka-compatible broker, and its command-line clients", `  broker demo
+  broker serve
   broker topic create orders -p 3
   echo hello | broker produce orders
   broker consume orders --until end`)
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	root.AddCommand(newServeCommand())
+	root.AddCommand(newServeCommand(), newDemoCommand())
 	root.AddCommand(newACLCommand(), newLogCommand())
 	root.AddCommand(newQuotaCommand())
 	root.AddCommand(newTxnCommand())

@@ -54,7 +54,7 @@ the environment, which beats the file.`,
 	flags.StringVar(&options.DataDir, "data-dir", "", "keep data in `DIR` (default "+node.DefaultDataDir+")")
 	flags.StringVar(&options.Listen, "listen", "", "serve Kafka clients on `HOST:PORT` (default "+node.DefaultListen+")")
 	flags.StringVar(&options.Advertise, "advertise", "", "tell clients to connect to `HOST:PORT` (default: the listening address)")
-	flags.StringVar(&options.HTTP, "http", "", "serve the schema registry, /healthz, /readyz and /metrics on `HOST:PORT`, or "+node.HTTPOff+" (default "+node.DefaultHTTP+")")
+	flags.StringVar(&options.HTTP, "http", "", "serve the console, the schema registry, /healthz, /readyz and /metrics on `HOST:PORT`, or "+node.HTTPOff+" (default "+node.DefaultHTTP+")")
 	flags.StringVar(&options.ConfigFile, "config", "", "read Kafka settings from a server.properties `FILE`")
 	flags.StringArrayVar(&options.Set, "set", nil, "give a Kafka setting as `NAME=VALUE`; repeat for more")
 	flags.StringVar(&options.NodeID, "node-id", "", "be broker number `N` of the cluster (default 1)")

@@ -96,7 +96,6 @@ func (o *sqlOptions) check(cmd *cobra.Command) error {
 	return nil
 }
 
-// statements checks the syntax of a whole script, so that a slip near its end does not leave it half done.
 func (o *sqlOptions) statements(cmd *cobra.Command) (statements []syntax.Source, _ error) {
 	scripts := o.execute
 	if len(scripts) == 0 {
@@ -107,18 +106,14 @@ func (o *sqlOptions) statements(cmd *cobra.Command) (statements []syntax.Source,
 		scripts = []string{script}
 	}
 	for _, script := range scripts {
-		ended, rest := syntax.Split(script)
-		if statements = append(statements, ended...); rest.Text != "" {
-			statements = append(statements, rest)
+		more, err := syntax.Script(script)
+		if err != nil {
+			return nil, err
 		}
+		statements = append(statements, more...)
 	}
 	if len(statements) == 0 && len(o.execute) > 0 {
 		return nil, usageErrorf("-e has no statement")
-	}
-	for _, statement := range statements {
-		if _, err := syntax.Parse(statement); err != nil {
-			return nil, err
-		}
 	}
 	return statements, nil
 }
@@ -188,7 +183,7 @@ func (c *client) runStatements(ctx context.Context, s *session.Session, statemen
 func newSQLWorkerCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     sqlWorkerCommand + " JOB",
-		Short:   "Run a broker's share of a SQL job. Only a broker starts this",
+		Short:   "Run a broker's share of a SQL job, or a query of its console. Only a broker starts this",
 		Example: "  broker " + sqlWorkerCommand + " daily_fares",
 		Hidden:  true,
 		Args:    exactArgs("JOB"),

@@ -39,7 +39,9 @@ type httpServer struct {
 	refusals *login.Refusals
 	guarded  *http.ServeMux
 
-	broker httpBroker // set before isOpen
+	// These are set before isOpen.
+	broker httpBroker
+	names  func() []string
 	isOpen atomic.Bool
 }
 
@@ -93,7 +95,13 @@ func principalOf(r *http.Request) string { return r.Context().Value(principalKey
 func (h *httpServer) serveGuarded(w http.ResponseWriter, r *http.Request) {
 	if !h.isOpen.Load() {
 		refuseHTTP(w, r, errStarting.Error(), http.StatusServiceUnavailable)
-	} else if principal, ok := h.identify(w, r); ok {
+		return
+	}
+	switch principal, ok := h.identify(w, r); {
+	case !ok:
+	case principal == login.Anonymous && isFromBrowser(r) && !h.isOwnName(r.Host):
+		refuseName(w, r)
+	default:
 		h.guarded.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), principalKey{}, principal)))
 	}
 }

@@ -45,9 +45,13 @@ func (h *httpServer) identify(w http.ResponseWriter, r *http.Request) (principal
 		case <-r.Context().Done():
 		}
 	}
+	askForLogin(w, r)
+	return "", false
+}
+
+func askForLogin(w http.ResponseWriter, r *http.Request) {
 	w.Header()["Www-Authenticate"] = []string{`Basic realm="sillage", charset="UTF-8"`, `Bearer realm="sillage"`}
 	refuseHTTP(w, r, "log in with the password, token or certificate that a Kafka listener takes", http.StatusUnauthorized)
-	return "", false
 }
 
 // admit lets in whoever any listener would.

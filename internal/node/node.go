@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -154,6 +155,8 @@ func (n *Node) startParts(ctx context.Context, config *Config) error {
 	})
 	n.mountObserving(config)
 	n.http.mountRegistry(n.server.AskRegistry)
+	n.mountConsole()
+	n.http.names = n.ownNames(config)
 	n.http.open(n.server)
 	for _, client := range n.ports.clients {
 		n.server.Serve(client.name, client.socket)
@@ -247,6 +250,15 @@ func (n *Node) stopOnFailure() {
 
 // Addr returns the address that the first listener advertises.
 func (n *Node) Addr() string { return n.ports.clients[0].advertised.String() }
+
+// HTTPAddr returns where this machine reaches the HTTP port, which must be on.
+func (n *Node) HTTPAddr() string {
+	bound := n.ports.http.Addr().(*net.TCPAddr)
+	if bound.IP.IsUnspecified() {
+		return net.JoinHostPort(loopback, strconv.Itoa(bound.Port))
+	}
+	return bound.String()
+}
 
 // Close stops the node, and reports a failure that stopped it earlier. Later calls return the same.
 func (n *Node) Close() error { return n.stop() }

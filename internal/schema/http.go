@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/sillage-io/sillage/internal/auth/login"
 )
 
 const (
@@ -80,7 +78,7 @@ func Refuse(w http.ResponseWriter, r *http.Request, message string, status int) 
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if h.crossOrigin.Check(r) != nil || h.isRebound(r) {
+	if h.crossOrigin.Check(r) != nil {
 		Refuse(w, r, "A page of another site may not send this request.", http.StatusForbidden)
 		return
 	}
@@ -89,16 +87,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/"), strings.TrimSuffix(r.URL.RawPath, "/")
 	}
 	h.mux.ServeHTTP(w, r)
-}
-
-// isRebound finds a page whose site has pointed its own name at this machine, which makes it the same origin to a browser.
-func (h *Handler) isRebound(r *http.Request) bool {
-	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	if r.Header.Get("Origin") == "" || local == nil || !local.IP.IsLoopback() || h.principalOf(r) != login.Anonymous {
-		return false
-	}
-	host, _, err := net.SplitHostPort(r.Host)
-	return err != nil || host != "localhost" && net.ParseIP(host) == nil
 }
 
 func (h *Handler) serveRoute(w http.ResponseWriter, r *http.Request, pattern string) {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -42,6 +43,7 @@ func (s *Server) startJobs() {
 		Command: s.config.JobCommand, Dir: filepath.Join(s.member.Folder().Path, jobsFolder), Logger: s.logger,
 		Broker: s.member.ID(), Seed: s.guestSeed(), Connect: s.connectJob, MinSession: s.member.Settings().GroupMinSessionTimeout,
 		MemoryBytes: func() int64 { return s.member.Settings().SQLJobMemoryBytes },
+		MaxQueries:  func() int { return s.member.Settings().MaxConsoleQueries },
 	})
 	s.jobs.workers = cluster.NewService(s.member, peer.DescribeWorkers, func(context.Context, struct{}) map[string]catalog.Worker {
 		return s.jobs.host.Workers()
@@ -58,11 +60,22 @@ func guestOf(job *catalog.Job) Guest {
 }
 
 func (s *Server) connectJob(ctx context.Context, job *catalog.Job, address string, socket net.Conn) error {
-	if address != host.RegistryAddress {
-		return s.connect(ctx, guestOf(job), address, socket)
+	return s.connector(guestOf(job))(ctx, address, socket)
+}
+
+// RunQuery runs a script of the console in a child process, with a guest's rights.
+func (s *Server) RunQuery(ctx context.Context, guest Guest, query host.Query, take func(json.RawMessage) error) error {
+	return s.jobs.host.RunQuery(ctx, query, s.connector(guest), take)
+}
+
+func (s *Server) connector(guest Guest) host.Connector {
+	return func(ctx context.Context, address string, socket net.Conn) error {
+		if address != host.RegistryAddress {
+			return s.connect(ctx, guest, address, socket)
+		}
+		s.config.ServeHTTP(guest, socket)
+		return nil
 	}
-	s.config.ServeHTTP(guestOf(job), socket)
-	return nil
 }
 
 func (s *Server) followJobs() {

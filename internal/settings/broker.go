@@ -18,6 +18,9 @@ type Broker struct {
 	AllowEveryoneIfNoACLFound bool
 	SuperUsers                []string
 
+	ConsoleEnabled   bool
+	HTTPAllowedHosts []string
+
 	MaxRequestBytes   int32
 	ConnectionMaxIdle time.Duration // not positive: no limit
 	FetchMaxBytes     int32
@@ -91,6 +94,8 @@ var typedSettings = []typedSetting{
 		anyTime, func(b *Broker, v value) { b.AutoPartitionRebalance = v.bool() }},
 	{definition{"connections.max.idle.ms", typeLong, "600000", nil, "How long a silent connection stays open; -1 for ever."},
 		atStart, func(b *Broker, v value) { b.ConnectionMaxIdle = v.millis() }},
+	{definition{"console.enable", typeBoolean, "true", nil, "Whether the HTTP port serves the web console."},
+		anyTime, func(b *Broker, v value) { b.ConsoleEnabled = v.bool() }},
 	{definition{"default.replication.factor", typeInt, "1", between(1, 32767), "The replicas of a topic that does not say."},
 		atStart, func(b *Broker, v value) { b.DefaultReplicationFactor = int16(v.int64()) }},
 	{definition{"delete.topic.enable", typeBoolean, "true", nil, "Whether topics can be deleted."},
@@ -107,6 +112,8 @@ var typedSettings = []typedSetting{
 		atStart, func(b *Broker, v value) { b.GroupMaxSize = int(v.int64()) }},
 	{definition{"group.min.session.timeout.ms", typeInt, "6000", nil, "The shortest session timeout that a member may ask for."},
 		atStart, func(b *Broker, v value) { b.GroupMinSessionTimeout = v.millis() }},
+	{definition{"http.allowed.hosts", typeList, "", nil, "More names by which a browser with no login may call the HTTP port, or * for any."},
+		anyTime, func(b *Broker, v value) { b.HTTPAllowedHosts = SplitList(string(v)) }},
 	{definition{"journal.checkpoint.bytes", typeLong, "268435456", atLeast(1 << 18), "How much journal a broker gathers before it syncs the segment files. More makes checkpoints rarer; less shortens a start after a crash."},
 		atStart, func(b *Broker, v value) { b.JournalCheckpointBytes = v.int64() }},
 	{definition{"log.page.cache.bytes", typeLong, "268435456", atLeast(-1), "How much of the newest data stays in the page cache. A partition whose consumers lag further is left to the kernel, as all are with -1."},

@@ -18,6 +18,7 @@ type Limits struct {
 	MaxPartitions        int
 	DiskReserveBytes     int64 // 0 when not set: the size of the file system decides
 
+	MaxConsoleQueries int
 	MaxSQLJobs        int
 	SQLJobMemoryBytes int64
 
@@ -31,6 +32,8 @@ type QuotaWindows struct {
 }
 
 var limitSettings = []typedSetting{
+	{definition{"console.max.queries", typeInt, "4", between(0, 64), "The most SQL scripts that one broker's console runs at once, each in a process of up to sql.job.memory.bytes."},
+		anyTime, func(b *Broker, v value) { b.MaxConsoleQueries = int(v.int64()) }},
 	{definition{"controller.quota.window.num", typeInt, "11", atLeast(1), "A client may use this many windows of its controller_mutation_rate at once."},
 		atStart, func(b *Broker, v value) { b.MutationQuota.Count = v.int64() }},
 	{definition{"controller.quota.window.size.seconds", typeInt, "1", atLeast(1), "The length of those windows."},

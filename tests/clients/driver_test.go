@@ -144,27 +144,15 @@ func (d driver) consume(t *testing.T, addr string, req request) *member {
 	return m
 }
 
-// installed returns the path of something that .ci/install puts in the cache folder.
-func installed(t *testing.T, path string) string {
-	t.Helper()
-	cache, err := os.UserCacheDir()
-	check(t, err)
-	path = filepath.Join(cache, "sillage", path)
-	if _, err := os.Stat(path); err != nil {
-		t.Fatalf("%v (bash .ci/install installs the clients)", err)
-	}
-	return path
-}
-
 func pythonDriver(script string) func(*testing.T, string) *exec.Cmd {
 	return func(t *testing.T, addr string) *exec.Cmd {
-		return harness.Command(t.Context(), installed(t, "python-clients/bin/python"), "-B", "python/"+script, addr)
+		return harness.Command(t.Context(), harness.Installed(t, "python-clients/bin/python"), "-B", "python/"+script, addr)
 	}
 }
 
 func kafkaJSDriver(t *testing.T, addr string) *exec.Cmd {
 	cmd := harness.Command(t.Context(), "node", "kafkajs/driver.js", addr)
-	cmd.Env = append(os.Environ(), "NODE_PATH="+installed(t, "kafkajs/node_modules"))
+	cmd.Env = append(os.Environ(), "NODE_PATH="+harness.Installed(t, "kafkajs/node_modules"))
 	return cmd
 }
 

@@ -17,9 +17,9 @@ func TestSerializersThroughASchemaChange(t *testing.T) {
 	t.Parallel()
 	broker := startOwnBroker(t)
 	registry := "http://" + broker.HTTPAddr
-	python := harness.Command(t.Context(), installed(t, "python-clients/bin/python"), "-B", "python/serializers.py", broker.Addr, registry)
+	python := harness.Command(t.Context(), harness.Installed(t, "python-clients/bin/python"), "-B", "python/serializers.py", broker.Addr, registry)
 	node := harness.Command(t.Context(), "node", "kafkajs/serializers.js", broker.Addr, registry)
-	node.Env = append(os.Environ(), "NODE_PATH="+installed(t, "kafkajs/node_modules"))
+	node.Env = append(os.Environ(), "NODE_PATH="+harness.Installed(t, "kafkajs/node_modules"))
 
 	for name, client := range map[string]struct {
 		cmd  *exec.Cmd

@@ -1,5 +1,5 @@
-// Package host runs one broker's share of the SQL jobs, each in a child process that it restarts, limits and connects.
-// It is not offered to other programs.
+// Package host runs one broker's share of the SQL jobs, and its console's queries, each in a child process that it
+// limits and connects. It is not offered to other programs.
 package host
 
 import (
@@ -27,6 +27,7 @@ type Config struct {
 	// Seed is the address at which workers find this broker.
 	Seed        string
 	MemoryBytes func() int64
+	MaxQueries  func() int
 	MinSession  time.Duration
 	// Connect serves socket with the job's rights, and takes it over unless it fails.
 	Connect func(ctx context.Context, job *catalog.Job, address string, socket net.Conn) error
@@ -37,14 +38,22 @@ type Host struct {
 	config  Config
 	swept   sync.Once
 	running sync.WaitGroup
+	// open ends when the host is closed.
+	open  context.Context
+	close context.CancelFunc
 
 	mu          sync.Mutex
-	closed      bool
+	queries     int
 	supervisors map[string]*supervisor // by the job's id
 }
 
 // New returns a host that must be closed.
-func New(config Config) *Host { return &Host{config: config, supervisors: map[string]*supervisor{}} }
+func New(config Config) *Host {
+	h := &Host{config: config, supervisors: map[string]*supervisor{}}
+	h.open, h.close = context.WithCancel(context.Background())
+	h.remove(queriesFolder)
+	return h
+}
 
 var errEmbedded = errors.New("a broker inside another program cannot run jobs, as each needs a process of the broker's own binary: use `broker serve`")
 
@@ -61,7 +70,7 @@ func (h *Host) Follow(jobs []*catalog.Job) {
 	h.swept.Do(func() { h.sweep(jobs) })
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.closed {
+	if h.open.Err() != nil {
 		return
 	}
 	for id, s := range h.supervisors {
@@ -104,7 +113,7 @@ func (h *Host) sweep(jobs []*catalog.Job) {
 
 func (h *Host) remove(folder string) {
 	if err := os.RemoveAll(filepath.Join(h.config.Dir, folder)); err != nil {
-		h.config.Logger.Warn("cannot remove the state of a dropped job", "error", err)
+		h.config.Logger.Warn("cannot remove the state of a dropped job or a query", "error", err)
 	}
 }
 
@@ -126,7 +135,7 @@ func (h *Host) each(visit func(*catalog.Job, catalog.Worker)) {
 // Close stops the workers and waits for them. Their state stays.
 func (h *Host) Close() {
 	h.mu.Lock()
-	h.closed = true
+	h.close()
 	for _, s := range h.supervisors {
 		s.steer(closing)
 	}

@@ -100,7 +100,7 @@ func (p *Parent) dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 // serveDials returns once link is closed.
-func (s *supervisor) serveDials(ctx context.Context, link *net.UnixConn) {
+func (p *process) serveDials(ctx context.Context, link *net.UnixConn) {
 	var dialling errgroup.Group
 	dialling.SetLimit(maxDialsAtOnce)
 	defer func() { _ = dialling.Wait() }()
@@ -112,23 +112,23 @@ func (s *supervisor) serveDials(ctx context.Context, link *net.UnixConn) {
 		}
 		socket, err := received(rights[:rightsSize])
 		if err != nil {
-			s.logger.Debug("cannot take a job's connection", "error", err)
+			p.logger.Debug("cannot take a job's connection", "error", err)
 			continue
 		}
 		address := string(message[:size])
 		dialling.Go(func() error {
-			s.connect(ctx, address, jobSocket{socket, named("job " + s.job.Name)})
+			p.serveDial(ctx, address, jobSocket{socket, named(p.label)})
 			return nil
 		})
 	}
 }
 
-func (s *supervisor) connect(ctx context.Context, address string, socket net.Conn) {
+func (p *process) serveDial(ctx context.Context, address string, socket net.Conn) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	// No server speaks first, so the answer is not overtaken. It fails to be written only if the worker has given up.
-	if err := s.host.config.Connect(ctx, s.job, address, socket); err != nil {
-		s.logger.Debug("cannot connect a job", "to", address, "error", err)
+	if err := p.connect(ctx, address, socket); err != nil {
+		p.logger.Debug("cannot connect a job", "to", address, "error", err)
 		_, _ = socket.Write([]byte{refused})
 		_ = socket.Close()
 	} else if _, err := socket.Write([]byte{served}); err != nil {

@@ -21,11 +21,13 @@ const formatVersion = 1
 
 // Order is what a worker is to do.
 type Order struct {
-	Version     int         `json:"version"`
-	Job         catalog.Job `json:"job"`
-	Seed        string      `json:"seed"`
-	Dir         string      `json:"dir"`
-	MemoryBytes int64       `json:"memoryBytes"`
+	Version int         `json:"version"`
+	Job     catalog.Job `json:"job"`
+	// Query, if set, is run in place of Job.
+	Query       *Query `json:"query,omitempty"`
+	Seed        string `json:"seed"`
+	Dir         string `json:"dir"`
+	MemoryBytes int64  `json:"memoryBytes"`
 	// MinSession is the shortest session that the brokers allow a group's member.
 	MinSession time.Duration `json:"minSessionNs"`
 }
@@ -40,6 +42,9 @@ type Report struct {
 	// Trouble is an error that the worker is trying to get past, and Failure the one that ends it.
 	Trouble string `json:"trouble,omitempty"`
 	Failure string `json:"failure,omitempty"`
+	// Result is a statement of a query as it stands, and Finished says that all have run.
+	Result   json.RawMessage `json:"result,omitempty"`
+	Finished bool            `json:"finished,omitempty"`
 }
 
 func newEncoder(w io.Writer) *json.Encoder {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"strings"
@@ -28,27 +29,38 @@ const (
 	maxTextBytes   = 1024
 )
 
-// A process is one run of a job's worker.
-type process struct {
-	*supervisor
-	cmd *exec.Cmd
+// MaxReportBytes bounds a line from a process.
+const MaxReportBytes = 8 << 20
 
+var errEnded = errors.New("its process ended")
+
+// A process is one run of a job's worker, or a query.
+type process struct {
+	host *Host
+	// name is for whoever lists the processes, and label for the broker's log.
+	name, label string
+	logger      *slog.Logger
+	// order says what to do and where. The rest of it is filled in.
+	order   Order
+	connect Connector
+	update  func(func(*catalog.Worker))
+	// note takes each report. An error ends the process.
+	note func(Report) error
+
+	cmd           *exec.Cmd
 	reportedBytes atomic.Int64
 	silentPolls   atomic.Int64
 	failure       error // as it reported
 	stderr        head
 }
 
-// runProcess returns why the process ended, once it has. The end of ctx stops it.
-func (s *supervisor) runProcess(ctx context.Context) error {
-	if err := s.host.Unable(); err != nil {
+// run returns why the process ended, once it has. The end of ctx stops it.
+func (p *process) run(ctx context.Context) error {
+	if err := p.host.Unable(); err != nil {
 		return err
 	}
-	config := &s.host.config
-	order := Order{
-		Version: formatVersion, Job: *s.job, Seed: config.Seed,
-		Dir: config.Dir, MemoryBytes: config.MemoryBytes(), MinSession: config.MinSession,
-	}
+	config, order := &p.host.config, p.order
+	order.Version, order.Seed, order.MemoryBytes, order.MinSession = formatVersion, config.Seed, config.MemoryBytes(), config.MinSession
 	if err := os.MkdirAll(order.Dir, 0o700); err != nil {
 		return err
 	}
@@ -58,7 +70,6 @@ func (s *supervisor) runProcess(ctx context.Context) error {
 	}
 	defer func() { _, _ = link.Close(), farEnd.Close() }()
 
-	p := &process{supervisor: s}
 	orders, reports, err := p.start(ctx, farEnd)
 	if err != nil {
 		return fmt.Errorf("start its process: %w", err)
@@ -88,8 +99,7 @@ func (p *process) start(ctx context.Context, link *os.File) (orders io.Writer, r
 		return nil, nil, err
 	}
 	p.cmd = exec.CommandContext(ctx, binary)
-	// The job's name is for whoever lists the processes.
-	p.cmd.Args = append(append([]string{os.Args[0]}, p.host.config.Command...), p.job.Name)
+	p.cmd.Args = append(append([]string{os.Args[0]}, p.host.config.Command...), p.name)
 	p.cmd.Env, p.cmd.ExtraFiles, p.cmd.Stderr = environment(), []*os.File{link}, &p.stderr
 	p.cmd.Cancel, p.cmd.WaitDelay = func() error { return p.cmd.Process.Signal(syscall.SIGTERM) }, stopPatience
 	// Ctrl-C at the broker's terminal must not look like the job's failure.
@@ -120,6 +130,7 @@ func environment() []string {
 
 func (p *process) readReports(reports io.Reader) {
 	lines := bufio.NewScanner(reports)
+	lines.Buffer(nil, MaxReportBytes)
 	for lines.Scan() {
 		var report Report
 		if err := decode(lines.Bytes(), &report); err != nil {
@@ -128,10 +139,18 @@ func (p *process) readReports(reports io.Reader) {
 		}
 		p.silentPolls.Store(0)
 		p.reportedBytes.Store(report.MemoryBytes)
-		p.note(report)
+		if err := p.note(report); err != nil {
+			p.failure = err
+			break
+		}
 		if report.Failure != "" {
 			p.failure = errors.New(report.Failure)
+		} else if report.Finished {
+			p.failure = errEnded
 		}
+	}
+	if err := lines.Err(); err != nil {
+		p.failure = fmt.Errorf("its process's report: %w", err)
 	}
 	// One that has closed its output is ending anyway. Any other could no longer be heard.
 	_ = p.cmd.Process.Kill()
@@ -172,7 +191,7 @@ func (p *process) cause(killedFor, exit error) error {
 	case exit != nil:
 		return fmt.Errorf("its process ended (%w)", exit)
 	}
-	return errors.New("its process ended")
+	return errEnded
 }
 
 // head keeps the start of what is written to it, which is where a crash names its cause.

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"log/slog"
+	"net"
 	"sync"
 	"time"
 
@@ -97,7 +98,18 @@ func (s *supervisor) keepRunning(ctx context.Context) {
 	}
 }
 
-func (s *supervisor) note(report Report) {
+func (s *supervisor) runProcess(ctx context.Context) error {
+	p := &process{
+		host: s.host, name: s.job.Name, label: "job " + s.job.Name, logger: s.logger, order: Order{Job: *s.job, Dir: s.host.config.Dir},
+		connect: func(ctx context.Context, address string, socket net.Conn) error {
+			return s.host.config.Connect(ctx, s.job, address, socket)
+		},
+		update: s.update, note: s.note,
+	}
+	return p.run(ctx)
+}
+
+func (s *supervisor) note(report Report) error {
 	begun := false
 	s.update(func(w *catalog.Worker) {
 		if report.LastBad == "" {
@@ -115,6 +127,7 @@ func (s *supervisor) note(report Report) {
 	if begun {
 		s.logger.Warn("a job is going back to its last commit", "error", report.Trouble)
 	}
+	return nil
 }
 
 func markFailing(w *catalog.Worker, cause string) {

@@ -107,3 +107,17 @@ func Parse(source Source) (Statement, error) {
 	}
 	return parsed.Statement, nil
 }
+
+// Script cuts a script into statements, and checks the syntax of all, so that a slip near its end does not leave it half done.
+func Script(script string) ([]Source, error) {
+	statements, rest := Split(script)
+	if rest.Text != "" {
+		statements = append(statements, rest)
+	}
+	for _, statement := range statements {
+		if _, err := Parse(statement); err != nil {
+			return nil, err
+		}
+	}
+	return statements, nil
+}

@@ -1,4 +1,5 @@
-// Package worker is the process that runs one broker's share of a SQL job. It is not offered to other programs.
+// Package worker is the process that runs one broker's share of a SQL job, or a query of its console.
+// It is not offered to other programs.
 package worker
 
 import (
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/schema/serde"
 	"github.com/sillage-io/sillage/internal/sql/host"
+	"github.com/sillage-io/sillage/internal/sql/plan"
 	"github.com/sillage-io/sillage/internal/sql/session"
 	"github.com/sillage-io/sillage/stream"
 )
@@ -56,14 +58,29 @@ func (w *worker) run(ctx context.Context) error {
 		return err
 	}
 	schemas := serde.New(registry)
+	connected := func() (*serde.Registry, error) { return schemas, nil }
+	if order.Query != nil {
+		err = w.runQuery(ctx, connected)
+		w.report.Finished = err == nil
+		return err
+	}
+	return w.runJob(ctx, connected)
+}
+
+func (w *worker) clientOptions(clientID string) []kgo.Opt {
+	return []kgo.Opt{kgo.Dialer(w.parent.Dial), kgo.ClientID(clientID), kgo.AlwaysRetryEOF()}
+}
+
+func (w *worker) runJob(ctx context.Context, registry plan.Registry) error {
+	order := &w.parent.Order
 	pipeline := stream.New(order.Job.Prefix())
-	if _, err := session.CompileJob(ctx, pipeline, &order.Job, func() (*serde.Registry, error) { return schemas, nil }); err != nil {
+	if _, err := session.CompileJob(ctx, pipeline, &order.Job, registry); err != nil {
 		return err
 	}
 	pipeline.SkipBadRecords(func(err error) { w.lastBad.Store(new(err.Error())) })
 	job, err := pipeline.Start(ctx,
 		stream.Brokers(order.Seed),
-		stream.ClientOptions(kgo.Dialer(w.parent.Dial), kgo.ClientID("sillage-sql-"+order.Job.Name), kgo.AlwaysRetryEOF()),
+		stream.ClientOptions(w.clientOptions("sillage-sql-"+order.Job.Name)...),
 		stream.StateDir(order.Dir), stream.CacheSize(int(order.MemoryBytes/cacheShare)), stream.MaxInFlight(min(int(order.MemoryBytes/inFlightShare), maxInFlightBytes)),
 		stream.SessionTimeout(max(order.MinSession, shortestSession)), stream.Logger(slog.New(slog.DiscardHandler)))
 	if err != nil {

@@ -1,0 +1,63 @@
+package console
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sillage-io/sillage/internal/inspect"
+)
+
+const maxGroupLookups = 8
+
+type groupRow struct {
+	inspect.GroupTotals
+	Members int `json:"members"`
+	// Error says why the lag is missing.
+	Error string `json:"error,omitempty"`
+}
+
+func (v *visit) listGroups(ctx context.Context) (kadm.ListedGroups, error) {
+	listed, err := v.Groups(ctx)
+	if err != nil && len(listed) == 0 { // With a broker away, the others' groups are still worth showing.
+		return nil, fmt.Errorf("list groups: %w", err)
+	}
+	return listed, nil
+}
+
+func (v *visit) groups(ctx context.Context) (any, error) {
+	listed, err := v.listGroups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	chosen := v.pageOf(listed.Groups())
+	rows := make([]groupRow, len(chosen.Rows))
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	var lookups errgroup.Group
+	lookups.SetLimit(maxGroupLookups)
+	for i, name := range chosen.Rows {
+		lookups.Go(func() error {
+			group, err := v.Group(ctx, listed[name])
+			if rows[i] = (groupRow{GroupTotals: group.GroupTotals, Members: len(group.Members)}); err != nil {
+				rows[i].Error = err.Error()
+			}
+			return nil
+		})
+	}
+	return page[groupRow]{rows, chosen.First, chosen.Total}, lookups.Wait()
+}
+
+func (v *visit) group(ctx context.Context) (any, error) {
+	listed, err := v.listGroups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entry, found := listed[v.parameter("name")]
+	if !found {
+		return nil, fmt.Errorf("group %.250q %w, or you may not describe it", v.parameter("name"), inspect.ErrNotFound)
+	}
+	return v.Group(ctx, entry)
+}
