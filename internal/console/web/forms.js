@@ -25,6 +25,7 @@ function openDialog(main, title, verb, submit, ...fields) {
   const [outcome, confirm] = [h('div', { class: 'stack' }), h('button', { class: 'primary' }, verb)]
   const buttons = h('div', { class: 'row' }, h('span', { class: 'grow' }), h('button', { type: 'button', click: () => dialog.close() }, 'Close'), confirm)
   const form = h('form', { class: 'stack' }, h('h2', {}, title), ...fields, outcome, buttons)
+  /** @type {HTMLDialogElement} */
   const dialog = h('dialog', { 'aria-label': title }, form)
   dialog.addEventListener('close', () => dialog.remove())
   form.addEventListener('submit', async (event) => {
