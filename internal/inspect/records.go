@@ -30,6 +30,26 @@ func FetchCommitted(ctx context.Context, leader kmsg.Requestor, topic kadm.Topic
 	return fetched, kerr.ErrorForCode(fetched.ErrorCode)
 }
 
+// maxInflation bounds the memory of a fetch, as a multiple of its size: repetitive records inflate thousands of times.
+const maxInflation = 16
+
+var (
+	decompressor   = kgo.DefaultDecompressor()
+	errRationSpent = errors.New("the fetch has inflated enough")
+)
+
+// A rationedInflater inflates at least one batch. Those that it refuses are fetched again.
+type rationedInflater struct{ left int }
+
+func (r *rationedInflater) Decompress(compressed []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	if r.left <= 0 {
+		return nil, errRationSpent
+	}
+	plain, err := decompressor.Decompress(compressed, codec)
+	r.left -= len(plain)
+	return plain, err
+}
+
 // Records yields what a read_committed consumer would get from offset up to end, and stops after an error.
 func (c *Client) Records(ctx context.Context, topic kadm.TopicDetail, partition int32, offset, end int64) iter.Seq2[*kgo.Record, error] {
 	const firstFetchBytes, lastFetchBytes = 16 << 10, 256 << 10 // Most callers stop early.
@@ -38,8 +58,8 @@ func (c *Client) Records(ctx context.Context, topic kadm.TopicDetail, partition 
 		for maxBytes := int32(firstFetchBytes); offset < end; maxBytes = min(4*maxBytes, lastFetchBytes) {
 			answer, err := FetchCommitted(ctx, leader, topic, partition, offset, maxBytes)
 			options := kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: topic.Topic, Partition: partition}
-			fetched, next := kgo.ProcessFetchPartition(options, &answer, kgo.DefaultDecompressor(), nil)
-			if err = cmp.Or(err, fetched.Err); err != nil {
+			fetched, next := kgo.ProcessFetchPartition(options, &answer, &rationedInflater{left: maxInflation * int(maxBytes)}, nil)
+			if err = cmp.Or(err, fetched.Err); err != nil && !errors.Is(err, errRationSpent) {
 				yield(nil, err)
 				return
 			}

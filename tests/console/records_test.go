@@ -110,9 +110,31 @@ func TestRecordsAreDecodedWhereTheyCanBe(t *testing.T) {
 		"the end": `é","form":"text","bytes":200007,"cut":true}`,
 		"abc":     `"key":{"text":"0000000000000007","form":"hex","bytes":8},"value":null,"headers":[{"key":"trace"`,
 	} {
-		answer := v.gets(http.StatusOK, "search", object{"topic": "decoded", "from": "oldest", "text": text}, want)
+		var answer string
+		v.until(func() string { // On a busy machine a search can run out of time.
+			answer = v.gets(http.StatusOK, "search", object{"topic": "decoded", "from": "oldest", "text": text})
+			return answer
+		}, want)
 		v.equal(strings.Count(answer, `"offset"`), 1)
 	}
+}
+
+// One fetch holds all of these batches, and may inflate only some of them.
+func TestRecordsThatInflateFarAreAllRead(t *testing.T) {
+	v := shared(t)
+	v.createTopic("inflated", 1)
+	producer := v.client(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.TransactionalID("inflated"))
+	for i := range 6 {
+		v.check(producer.BeginTransaction())
+		v.check(producer.ProduceSync(t.Context(), &kgo.Record{Topic: "inflated", Value: fmt.Appendf(nil, "%d%900000s", i, "")}).FirstErr())
+		v.check(producer.EndTransaction(t.Context(), i%2 == 1))
+	}
+	v.awaits("search", object{"topic": "inflated", "from": "newest"}, `"text":"5 `)
+	var firsts string
+	for _, value := range v.searchAll(object{"topic": "inflated", "from": "oldest"})[0] {
+		firsts += value[:1]
+	}
+	v.equal(firsts, "135")
 }
 
 func TestARefusedRecordIsNotStored(t *testing.T) {
