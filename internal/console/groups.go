@@ -2,7 +2,9 @@ package console
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"golang.org/x/sync/errgroup"
@@ -19,16 +21,23 @@ type groupRow struct {
 	Error string `json:"error,omitempty"`
 }
 
-func (v *visit) listGroups(ctx context.Context) (kadm.ListedGroups, error) {
-	listed, err := v.Groups(ctx)
-	if err != nil && len(listed) == 0 { // With a broker away, the others' groups are still worth showing.
-		return nil, fmt.Errorf("list groups: %w", err)
+type groupsView struct {
+	page[groupRow]
+	// Partial says that a broker did not list its groups.
+	Partial bool `json:"partial"`
+}
+
+// listGroups does not fail for a broker that is away, as the others' groups are still worth showing.
+func (v *visit) listGroups(ctx context.Context) (listed kadm.ListedGroups, isPartial bool, err error) {
+	listed, err = v.Groups(ctx)
+	if err != nil && !errors.As(err, new(*kadm.ShardErrors)) {
+		return nil, false, fmt.Errorf("list groups: %w", err)
 	}
-	return listed, nil
+	return listed, err != nil, nil
 }
 
 func (v *visit) groups(ctx context.Context) (any, error) {
-	listed, err := v.listGroups(ctx)
+	listed, isPartial, err := v.listGroups(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -47,16 +56,18 @@ func (v *visit) groups(ctx context.Context) (any, error) {
 			return nil
 		})
 	}
-	return page[groupRow]{rows, chosen.First, chosen.Total}, lookups.Wait()
+	return groupsView{page[groupRow]{rows, chosen.First, chosen.Total}, isPartial}, lookups.Wait()
 }
 
 func (v *visit) group(ctx context.Context) (any, error) {
-	listed, err := v.listGroups(ctx)
+	listed, isPartial, err := v.listGroups(ctx)
 	if err != nil {
 		return nil, err
 	}
 	entry, found := listed[v.parameter("name")]
-	if !found {
+	if !found && isPartial {
+		return nil, statusErrorf(http.StatusServiceUnavailable, "group %.250q may be on a broker that does not answer", v.parameter("name"))
+	} else if !found {
 		return nil, fmt.Errorf("group %.250q %w, or you may not describe it", v.parameter("name"), inspect.ErrNotFound)
 	}
 	return v.Group(ctx, entry)

@@ -20,6 +20,8 @@ const (
 	// A request stops after this long, or this much, and says where to go on.
 	searchTime     = 2 * time.Second
 	maxSearchBytes = 256 << 20
+	// browseTime is for a request with no text. It needs only a page of each partition, and is out of order without them all.
+	browseTime = 10 * time.Second
 	// maxWindowRecords is about what a backward search reads before it looks at the clock.
 	maxWindowRecords = 1 << 14
 )
@@ -69,6 +71,11 @@ func (v *visit) search(ctx context.Context) (any, error) {
 	if err := readJSON(v.request, &request); err != nil {
 		return nil, err
 	}
+	// A leader may change between the question of who leads and the read.
+	return inspect.Retry(ctx, &v.Client, func() (any, error) { return v.searchOnce(ctx, request) })
+}
+
+func (v *visit) searchOnce(ctx context.Context, request searchRequest) (any, error) {
 	topic, err := v.Topic(ctx, request.Topic)
 	if err != nil {
 		return nil, err
@@ -82,6 +89,9 @@ func (v *visit) search(ctx context.Context) (any, error) {
 		return nil, err
 	}
 	s.Records, s.deadline = []*shownRecord{}, time.Now().Add(searchTime)
+	if s.text == "" {
+		s.deadline = time.Now().Add(browseTime)
+	}
 	s.dropFinished()
 	waiting := slices.Sorted(maps.Keys(s.Left))
 	for i := 0; i < len(waiting) && (i == 0 || !s.isSpent(s.deadline)); i++ {
@@ -89,7 +99,7 @@ func (v *visit) search(ctx context.Context) (any, error) {
 		s.turnEnd = time.Now().Add(time.Until(s.deadline) / time.Duration(len(waiting)-i))
 		// If retention has overtaken the search, the next request starts from what is left.
 		if err := s.take(ctx, partition); err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
-			return nil, fmt.Errorf("read partition %d of topic %q: %w", partition, topic.Topic, inspect.Refusal(err, ""))
+			return nil, inspect.Reword(err, fmt.Errorf("read partition %d of topic %q: %w", partition, topic.Topic, inspect.Refusal(err, "")))
 		}
 	}
 	s.dropFinished()
@@ -107,6 +117,9 @@ func (s *search) plan(ctx context.Context, request searchRequest) error {
 	if request.Partition != nil {
 		if err := checkPartition(s.detail, *request.Partition); err != nil {
 			return err
+		}
+		if !slices.Contains(partitions, *request.Partition) {
+			return statusErrorf(http.StatusServiceUnavailable, "partition %d of topic %q is offline", *request.Partition, s.detail.Topic)
 		}
 		partitions, s.Offline = []int32{*request.Partition}, 0
 	}

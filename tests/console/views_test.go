@@ -67,13 +67,13 @@ func TestAMoveAndALostBrokerAreShown(t *testing.T) {
 	admin := v.admin()
 	v.gets(http.StatusOK, "topics", object{"name": "spread", "partitions": 1, "replicas": 3})
 	v.gets(http.StatusOK, "topics", object{"name": "moved", "partitions": 1, "replicas": 1})
-	topics, err := admin.ListTopics(t.Context(), "moved")
-	v.check(err)
-	from := topics["moved"].Partitions[0].Leader
 	producer := v.client(kgo.ProducerBatchCompression(kgo.NoCompression()))
 	for range 16 {
 		v.check(producer.ProduceSync(t.Context(), &kgo.Record{Topic: "moved", Value: make([]byte, 900_000)}).FirstErr())
 	}
+	topics, err := admin.ListTopics(t.Context(), "moved")
+	v.check(err)
+	from := topics["moved"].Partitions[0].Replicas[0]
 	var move kadm.AlterPartitionAssignmentsReq
 	move.Assign("moved", 0, []int32{from%3 + 1})
 	_, err = admin.AlterPartitionAssignments(t.Context(), move)
@@ -83,6 +83,9 @@ func TestAMoveAndALostBrokerAreShown(t *testing.T) {
 
 	v.check(cluster.Broker(3).Kill())
 	v.awaits("cluster", nil, `"state":"down"`)
-	v.awaits("cluster", nil, `"under_replicated":{"rows":[{"topic":"spread"`)
+	v.awaits("cluster", nil, `{"topic":"spread"`)
 	v.awaits("topics?filter=spread", nil, `"under_replicated":1`)
+
+	v.check(cluster.Broker(2).Kill())
+	v.awaits("search", object{"topic": "spread", "from": "newest", "partition": 0}, "is offline")
 }

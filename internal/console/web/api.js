@@ -31,7 +31,8 @@ export async function runSQL(sql, follow, signal, take) {
   const response = await send('console/api/sql', signal, { sql, follow })
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader()
   let rest = ''
-  for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
+  const read = () => reader?.read().catch(() => signal.throwIfAborted())
+  for (let chunk = await read(); chunk && !chunk.done; chunk = await read()) {
     const lines = (rest + chunk.value).split('\n')
     rest = lines.pop() ?? ''
     for (const text of lines) {
@@ -41,5 +42,5 @@ export async function runSQL(sql, follow, signal, take) {
       if (line.ended) return
     }
   }
-  throw new Error('the connection ended before the script did')
+  throw new Error('the connection to the broker ended before the script did')
 }

@@ -12,6 +12,17 @@ export function fill(element, ...children) {
 }
 
 /**
+ * Fills an element again, with its tables scrolled as far to the side as they were.
+ * @param {Element} element
+ * @param {...Child} children
+ */
+export function refill(element, ...children) {
+  const places = [...element.querySelectorAll('.scroll')].map((scrolled) => scrolled.scrollLeft)
+  fill(element, ...children)
+  element.querySelectorAll('.scroll').forEach((scrolled, i) => places[i] && (scrolled.scrollLeft = places[i]))
+}
+
+/**
  * @template {Element} E
  * @param {E} element
  * @param {Attributes} attributes A function listens for the event of its name.

@@ -1,7 +1,7 @@
 /** @import { Job, View, Worker } from './types' */
 /** @import { Child } from './dom.js' */
 import { get, runSQL } from './api.js'
-import { fill, h } from './dom.js'
+import { fill, h, refill } from './dom.js'
 import { bytes, count, moment } from './format.js'
 import { graph } from './graph.js'
 import { live } from './live.js'
@@ -53,7 +53,7 @@ export function showJob({ main, parameters, signal }) {
   /** @type {(job: Job) => Child[]} */
   const draw = (job) => {
     if (!statement.hasChildNodes()) fill(statement, drawStatement(job))
-    fill(workers, drawWorkers(job))
+    refill(workers, drawWorkers(job))
     return drawProgress(job)
   }
   fill(main, heading(name, ['Jobs', 'jobs']), live(signal, loadJob, draw),

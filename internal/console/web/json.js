@@ -4,6 +4,8 @@ import { h } from './dom.js'
 // JSON is laid out from its own text, since parsing would round large numbers and reorder names.
 const tokens = /"(?:[^"\\]|\\.)*"(?:\s*:)?|\{\s*\}|\[\s*\]|[{}[\],]|[^\s{}[\],"]+/g
 const maxIndent = 32
+// Each token becomes an element, and too many would stall the page.
+const maxColouredCharacters = 16_384
 
 /** @type {(text: string) => string[] | null} */
 function tokensOf(text) {
@@ -34,7 +36,7 @@ export function indented(text) {
  * @type {(text: string) => Child[]}
  */
 export function coloured(text) {
-  if (!/^[{[]/.test(text)) return [text]
+  if (!/^[{[]/.test(text) || text.length > maxColouredCharacters) return [text]
   return text.split(new RegExp(`(${tokens.source})`)).map((piece, i) => {
     if (i % 2 === 0 || /^[{}[\],]/.test(piece)) return piece
     return h('span', { class: piece.endsWith(':') ? 'json-name' : piece.startsWith('"') ? 'json-string' : 'json-literal' }, piece)

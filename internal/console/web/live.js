@@ -1,6 +1,6 @@
 /** @import { Child } from './dom.js' */
 /** @import { Page } from './types' */
-import { fill, h } from './dom.js'
+import { fill, h, refill } from './dom.js'
 import { count, problem } from './format.js'
 import { empty, notice } from './widgets.js'
 
@@ -48,13 +48,13 @@ export async function keepDrawn(element, signal, load, draw, everyMs = refreshMs
       const loaded = await load()
       const text = JSON.stringify(loaded)
       if (!signal.aborted && text !== drawn && !(drawn && isInUse(element))) {
-        fill(element, ...draw(loaded))
+        refill(element, ...draw(loaded))
         drawn = text
       }
     } catch (error) {
       if (signal.aborted) return
       const stale = drawn ? [...element.children].filter((child) => child.role !== 'alert') : []
-      fill(element, notice(problem(error), 'bad'), ...stale)
+      refill(element, notice(problem(error), 'bad'), ...stale)
       drawn &&= 'stale'
     }
     if (everyMs === 0) return
@@ -81,12 +81,12 @@ export function live(signal, load, draw, everyMs) {
 
 /**
  * A list that is filtered by name and shown a page at a time, so that its length costs the browser nothing.
- * @template T
+ * @template {Page<unknown>} P
  * @param {AbortSignal} outer
  * @param {object} list
  * @param {string} list.noun
- * @param {(filter: string, first: number, rows: number, signal: AbortSignal) => Promise<Page<T>>} list.load
- * @param {(rows: T[]) => Child} list.draw
+ * @param {(filter: string, first: number, rows: number, signal: AbortSignal) => Promise<P>} list.load
+ * @param {(rows: P['rows'], page: P) => Child} list.draw
  * @param {HTMLElement} [list.control] Its changes load the list again.
  * @param {number} [list.everyMs]
  * @returns {HTMLElement}
@@ -108,7 +108,7 @@ export function pagedList(outer, { noun, load, draw, control, everyMs }) {
       previous.disabled = first === 0
       next.disabled = first + pageRows >= page.total
       fill(range, page.total > 0 && `${count(first + 1)}–${count(first + page.rows.length)} of ${count(page.total)}`)
-      return [draw(page.rows)]
+      return [draw(page.rows, page)]
     }, everyMs)
   }
   filter.addEventListener('input', () => show(0, typingPauseMs))

@@ -25,6 +25,7 @@ export function recordBrowser(topic, outer) {
   const [rows, status, trouble] = [h('div', { class: 'records' }), h('span', { class: 'grow', role: 'status' }), h('div')]
   const form = h('form', { class: 'row grow' }, from, offset, time, partition, text, h('button', {}, 'Search'), tail)
 
+  /** @type {Record<string, unknown>} */
   let request = {}
   /** @type {object | undefined} */
   let left
@@ -35,7 +36,7 @@ export function recordBrowser(topic, outer) {
   /** @type {(doing?: string) => void} */
   function settle(doing) {
     const end = hasMore() ? '' : shown() > 0 ? ', and no more' : ''
-    const searched = text.value && ` among ${plural(scanned, 'record')} read`
+    const searched = request.text !== '' && ` among ${plural(scanned, 'record')} read`
     const unread = offline > 0 && ` ${plural(offline, 'partition')} offline, and not read.`
     fill(status, doing && `${doing} `, plural(shown(), 'record'), searched, doing ? '' : end, '.', unread)
     stop.hidden = doing !== 'Searching…'
@@ -79,13 +80,15 @@ export function recordBrowser(topic, outer) {
 
   /** @type {(signal: AbortSignal) => Promise<void>} */
   async function follow(signal) {
-    for (let since; !signal.aborted; await pause(tailMs, signal)) {
+    /** @type {object | undefined} */
+    let since
+    for (; !signal.aborted; await pause(tailMs, signal)) {
       try {
         const found = await ask({ since }, signal)
         const skips = since && Object.keys(found.left).length > 0
         rows.children[0].after(...found.records.map(recordRow))
         while (shown() > maxTailRows) rows.lastElementChild?.remove()
-        since = found.ends
+        since = { ...since, ...found.ends } // A partition that is offline for a while keeps its place.
         fill(trouble)
         settle(skips ? 'Live, and skipping some to keep up.' : 'Live.')
       } catch (error) {

@@ -3,7 +3,7 @@
 import { get } from './api.js'
 import { chart } from './chart.js'
 import * as partition from './cluster.js'
-import { fill, h } from './dom.js'
+import { fill, h, refill } from './dom.js'
 import { absent, bytes, count } from './format.js'
 import { openProduce } from './forms.js'
 import { keepDrawn, live, refreshMs, turns } from './live.js'
@@ -21,7 +21,7 @@ export function showTopic({ main, parameters, signal }) {
   /** @type {(topic: Topic) => Child[]} */
   const draw = (topic) => {
     fill(state, health(topic))
-    if (drawTab) fill(details, drawTab(topic))
+    if (drawTab) refill(details, drawTab(topic))
     return [figures(
       ['Records', count(topic.records)], ['Records a second', rate(topic)], ['Size', bytes(topic.bytes)],
       ['Partitions', count(topic.partitions)], ['Replicas', topic.replicas],

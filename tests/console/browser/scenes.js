@@ -29,7 +29,7 @@ exports.tour = async ({ page, open, sees, press, follow, picture }) => {
 
   await follow('Groups')
   await follow('billing')
-  await sees('orders: 0, 1, 2')
+  await sees('orders: 0–2')
   await picture('group')
   await follow('Schemas')
   await follow('orders-value')
@@ -95,6 +95,13 @@ exports.forms = async ({ page, url, open, sees, press }) => {
   await sees('later', 'summary')
   await page.getByLabel('From', { exact: true }).selectOption('time')
   await sees('2 records, and no more')
+
+  await page.request.post(`${url}/console/api/records`, { headers: { 'X-Sillage-Console': '1' }, data: { topic: 'made-by-hand', value: `[${'1,'.repeat(30_000)}1234]` } })
+  await page.getByLabel('Search', { exact: true }).fill('1234]')
+  await press('Search')
+  await sees('1 record among')
+  await page.locator('summary').click()
+  await sees('1234', 'details pre')
 }
 
 exports.markup = async ({ page, argument: markup, open, sees, press, follow }) => {
