@@ -23,6 +23,8 @@ type Status struct {
 	// Steps has an entry for each source, repartition, stateful step and sink in each of the worker's tasks, and for any
 	// other step that has met a bad record.
 	Steps []StepStatus `json:"steps"`
+	// Moved has the steps of the tasks that have gone to other workers, as they were then. Their counts are this worker's.
+	Moved []StepStatus `json:"moved,omitempty"`
 }
 
 // StepStatus is one step in one task. A repartition has two kinds: "repartition" writes it, "repartitioned" reads it.
@@ -65,21 +67,27 @@ type SourcePartition struct {
 // Status describes this worker. It still does once the worker has stopped.
 func (j *Job) Status() Status {
 	report := j.runner.Report()
-	status := Status{Job: j.name, State: string(report.State), Commits: report.Commits, Restored: report.Restored, Steps: []StepStatus{}}
+	status := Status{Job: j.name, State: string(report.State), Commits: report.Commits, Restored: report.Restored}
+	status.Steps, status.Moved = j.stepStatuses(report, report.Tasks), j.stepStatuses(report, report.Moved)
 	if report.Err != nil {
 		status.Error = report.Err.Error()
 	}
-	tasks := slices.SortedFunc(slices.Values(report.Tasks), func(a, b worker.TaskReport) int {
+	return status
+}
+
+func (j *Job) stepStatuses(report worker.Report, tasks []worker.TaskReport) []StepStatus {
+	steps := []StepStatus{}
+	tasks = slices.SortedFunc(slices.Values(tasks), func(a, b worker.TaskReport) int {
 		return cmp.Or(slices.Index(j.plan.Stages, a.Stage)-slices.Index(j.plan.Stages, b.Stage), a.Partition-b.Partition)
 	})
 	for _, task := range tasks {
 		for i, node := range task.Stage.Nodes {
 			if node.Name != "" && !task.Steps[i].Absent || task.Steps[i].Counts != (flow.Counts{}) {
-				status.Steps = append(status.Steps, stepStatus(report, task, node, task.Steps[i]))
+				steps = append(steps, stepStatus(report, task, node, task.Steps[i]))
 			}
 		}
 	}
-	return status
+	return steps
 }
 
 func stepStatus(report worker.Report, task worker.TaskReport, node *flow.Node, step worker.StepReport) StepStatus {

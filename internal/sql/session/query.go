@@ -212,7 +212,7 @@ func (r *run) noteBad(err error) {
 }
 
 func (r *run) warn(status stream.Status) {
-	counts := new(Meter).Measure(status).Counts
+	counts := Measure(status).Counts
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if counts.Late > r.warned.Late {

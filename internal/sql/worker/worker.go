@@ -44,7 +44,6 @@ func Run(ctx context.Context) error {
 
 type worker struct {
 	parent  *host.Parent
-	meter   session.Meter
 	report  host.Report
 	lastBad atomic.Pointer[string]
 }
@@ -110,7 +109,7 @@ func (w *worker) watch(job *stream.Job) error {
 
 func (w *worker) measure(job *stream.Job) {
 	status := job.Status()
-	w.report = host.Report{Progress: w.meter.Measure(status), Working: status.State == "running"}
+	w.report = host.Report{Progress: session.Measure(status), Working: status.State == "running"}
 	if status.State == "retrying" {
 		w.report.Trouble = status.Error
 	}

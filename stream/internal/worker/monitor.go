@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -39,6 +40,8 @@ type Report struct {
 	Commits  int64
 	Restored int64
 	Tasks    []TaskReport
+	// Moved has the last reports of the tasks that it has had, and no longer has.
+	Moved []TaskReport
 }
 
 // TaskReport has a task's steps, in the order of its stage's Nodes.
@@ -135,10 +138,13 @@ func (m *monitor) setState(state State, err error) (changed bool) {
 
 func (m *monitor) setTasks(tasks []TaskReport) {
 	m.update(func(r *Report) {
-		r.Tasks = tasks
+		moved := maps.Clone(m.latest)
 		for _, task := range tasks {
-			m.latest[taskKey{task.Stage, task.Partition}] = task
+			key := taskKey{task.Stage, task.Partition}
+			m.latest[key] = task
+			delete(moved, key)
 		}
+		r.Tasks, r.Moved = tasks, slices.Collect(maps.Values(moved))
 	})
 }
 

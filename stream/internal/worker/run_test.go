@@ -155,6 +155,24 @@ func TestTheStatusShowsWhatHoldsAWatermarkBack(t *testing.T) {
 	})
 }
 
+func TestTheStatusKeepsTheCountsOfTasksThatMoved(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 4)
+	first := r.start(r.counter())
+	r.send(10, strings.Fields("a b c d e f g h")...)
+	r.wantCounts()
+	r.start(r.counter()).awaitTasks()
+	r.await("the first worker has given up tasks, and still counts all that it read", func() bool {
+		status, read := first.Status(), int64(0)
+		for _, step := range slices.Concat(status.Steps, status.Moved) {
+			if step.Kind == "topic" {
+				read += step.Read
+			}
+		}
+		return len(status.Moved) > 0 && read == 80
+	})
+}
+
 func TestAPartitionThatEndsInMarkersBecomesIdle(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2)
