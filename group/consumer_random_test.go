@@ -266,7 +266,7 @@ func TestDamagedConsumerRecordsAreRefused(t *testing.T) {
 			}
 		}
 		err := c.Replay(protocol.Record{Key: record.Key, Value: slices.Concat([]byte{0, 1}, record.Value[2:])})
-		if !errors.Is(err, ErrNewerFormat) || len(c.groups) > 0 {
+		if !errors.Is(err, errNewerFormat) || len(c.groups) > 0 {
 			t.Fatalf("a newer value of type %d: %v, leaving %v", record.Key[1], err, c.groups)
 		}
 	}

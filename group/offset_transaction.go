@@ -128,7 +128,7 @@ func AsTxnOffsetCommit(version int16, plain *kmsg.OffsetCommitResponse) *kmsg.Tx
 // ReplayInTransaction is Replay for a record that counts only once its producer's transaction commits.
 func (c *Coordinator) ReplayInTransaction(producerID int64, record protocol.Record) error {
 	if len(record.Key) < 2 || binary.BigEndian.Uint16(record.Key) > offsetKeyType || record.Value == nil {
-		return fmt.Errorf("a transaction holds a record that sets no offset: %w", ErrNewerFormat)
+		return fmt.Errorf("a transaction holds a record that sets no offset: %w", errNewerFormat)
 	}
 	var key kmsg.OffsetCommitKey
 	value, err := decode[kmsg.OffsetCommitValue](record, &key, offsetVersion)

@@ -142,7 +142,7 @@ func TestPendingOffsetsGoWithTheirTopicOrGroup(t *testing.T) {
 func TestATransactionHoldsOnlyOffsets(t *testing.T) {
 	c := newStory(t).c
 	for _, record := range []protocol.Record{{}, {Key: classicKey(testGroup), Value: []byte{0, 0}}, {Key: offsetKey(testGroup, "orders", 0)}} {
-		if err := c.ReplayInTransaction(7, record); !errors.Is(err, ErrNewerFormat) {
+		if err := c.ReplayInTransaction(7, record); !errors.Is(err, errNewerFormat) {
 			t.Errorf("%+v: got %v", record, err)
 		}
 	}

@@ -90,7 +90,7 @@ func readValue(value []byte, read func(r *fieldReader)) error {
 		return errors.New("value has no version")
 	}
 	if version := binary.BigEndian.Uint16(value); version > flexibleVersion {
-		return fmt.Errorf("value of version %d: %w", version, ErrNewerFormat)
+		return fmt.Errorf("value of version %d: %w", version, errNewerFormat)
 	}
 	r := &fieldReader{kbin.Reader{Src: value[2:]}}
 	read(r)

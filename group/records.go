@@ -23,8 +23,8 @@ const (
 	newestClassicVersion  = 4
 )
 
-// ErrNewerFormat marks a record of a type or version that this release does not know.
-var ErrNewerFormat = errors.New("written in a newer format than this release reads")
+// errNewerFormat marks a record of a type or version that this release does not know.
+var errNewerFormat = errors.New("written in a newer format than this release reads")
 
 // Replay applies one record. A record that it refuses changes nothing.
 func (c *Coordinator) Replay(record protocol.Record) error {
@@ -56,7 +56,7 @@ func (c *Coordinator) Replay(record protocol.Record) error {
 	case shareMemberKeyType, shareGroupKeyType, shareAssignmentKeyType, shareTargetKeyType, shareCurrentKeyType:
 		return c.replayShare(keyType, record)
 	default:
-		return fmt.Errorf("record of type %d: %w", keyType, ErrNewerFormat)
+		return fmt.Errorf("record of type %d: %w", keyType, errNewerFormat)
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func decode[V any, P interface {
 		return nil, errors.New("value has no version")
 	}
 	if version := binary.BigEndian.Uint16(record.Value); version > newestVersion {
-		return nil, fmt.Errorf("value of version %d: %w", version, ErrNewerFormat)
+		return nil, fmt.Errorf("value of version %d: %w", version, errNewerFormat)
 	}
 	value := new(V)
 	if err := P(value).ReadFrom(record.Value); err != nil {

@@ -289,7 +289,7 @@ func TestUnreadableRecordsAreRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s, _, _ := pair(t)
 			err := s.c.Replay(protocol.Record{Key: test.key, Value: test.value})
-			if err == nil || errors.Is(err, ErrNewerFormat) != test.newer {
+			if err == nil || errors.Is(err, errNewerFormat) != test.newer {
 				t.Fatalf("got %v", err)
 			}
 			s.showGroup()

@@ -72,7 +72,7 @@ func (p *Partition) Arriving() bool { return p.arriving }
 func (s *Set) seal(seal Seal, revision uint64) (Result, error) {
 	p := s.partitions[seal.ID]
 	if !s.observe(revision) || p == nil || p.arriving {
-		return Refused(ErrStale), nil
+		return Refused(errStale), nil
 	}
 	if err := p.log.FlushIndex(); err != nil {
 		return Result{}, err
@@ -85,7 +85,7 @@ func (s *Set) seal(seal Seal, revision uint64) (Result, error) {
 func (s *Set) adopt(adoption Adoption, term, revision uint64) (Result, error) {
 	p := s.partitions[adoption.ID]
 	if !s.observe(revision) || p == nil || !p.arriving || p.generation != adoption.Generation {
-		return Refused(ErrStale), nil
+		return Refused(errStale), nil
 	}
 	sealed, err := decodeRecord(adoption.Sealed)
 	if err != nil {

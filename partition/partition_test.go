@@ -168,8 +168,8 @@ func TestStaleOpenAndCloseAreRejected(t *testing.T) {
 	check(t, r.apply(CloseEntry(5, []ID{first})).Err)
 	r.checkpoint()
 	check(t, r.Load())
-	wantError(t, r.apply(OpenEntry(4, []Opening{{ID: first, Generation: 1}})).Err, ErrStale)
-	wantError(t, r.apply(CloseEntry(4, []ID{second})).Err, ErrStale)
+	wantError(t, r.apply(OpenEntry(4, []Opening{{ID: first, Generation: 1}})).Err, errStale)
+	wantError(t, r.apply(CloseEntry(4, []ID{second})).Err, errStale)
 	check(t, r.apply(OpenEntry(5, []Opening{{ID: second, Generation: 1}})).Err)
 	if _, end := r.Get(second).Bounds(); r.Get(first) != nil || end != 1 {
 		t.Fatal("a stale or repeated entry changed the set")

@@ -14,8 +14,8 @@ import (
 	"github.com/sillage-io/sillage/storage"
 )
 
-// ErrStale refuses an entry made from older metadata than the shard has already seen.
-var ErrStale = errors.New("the entry comes from outdated metadata")
+// errStale refuses an entry made from older metadata than the shard has already seen.
+var errStale = errors.New("the entry comes from outdated metadata")
 
 // Set is the partitions of one shard. Apply, Capture and Load run one at a time.
 type Set struct {
@@ -109,7 +109,7 @@ func (s *Set) observe(revision uint64) bool {
 
 func (s *Set) open(opening Opening, revision uint64) Result {
 	if !s.observe(revision) {
-		return Refused(ErrStale)
+		return Refused(errStale)
 	}
 	if s.partitions[opening.ID] == nil {
 		s.put(s.newPartition(record{id: opening.ID, generation: opening.Generation, epochBase: opening.EpochBase, arriving: opening.Arriving}))
@@ -126,7 +126,7 @@ func (s *Set) put(p *Partition) {
 
 func (s *Set) close(id ID, revision uint64) Result {
 	if !s.observe(revision) {
-		return Refused(ErrStale)
+		return Refused(errStale)
 	}
 	if p := s.partitions[id]; p != nil {
 		s.mu.Lock()

@@ -16,20 +16,20 @@ import (
 // maxErrorMessageBytes keeps a message that quotes a client's text within a wire string.
 const maxErrorMessageBytes = 4096
 
-// Error is a Kafka error code with a message for the client.
-type Error struct {
+// codedError is a Kafka error code with a message for the client.
+type codedError struct {
 	Code    *kerr.Error
 	Message string
 }
 
-// Errorf returns an *Error with the given code.
+// Errorf returns a *codedError with the given code.
 func Errorf(code *kerr.Error, format string, args ...any) error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+	return &codedError{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-func (e *Error) Error() string { return e.Code.Message + ": " + e.Message }
+func (e *codedError) Error() string { return e.Code.Message + ": " + e.Message }
 
-func (e *Error) Unwrap() error { return e.Code }
+func (e *codedError) Unwrap() error { return e.Code }
 
 // ErrorCode returns the wire code for err: 0 for nil, REQUEST_TIMED_OUT for an
 // ended context, and UNKNOWN_SERVER_ERROR for an error that carries no code.
@@ -52,7 +52,7 @@ func ErrorMessage(err error) *string {
 		return nil
 	}
 	var message string
-	if described, ok := errors.AsType[*Error](err); ok {
+	if described, ok := errors.AsType[*codedError](err); ok {
 		message = described.Message
 	} else if code, ok := errors.AsType[*kerr.Error](err); ok {
 		message = code.Description

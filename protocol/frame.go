@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// MaxControlFrameBytes limits every request but Produce. Such requests are
+	// maxControlFrameBytes limits every request but Produce. Such requests are
 	// all small fields, which decode to many times their size.
-	MaxControlFrameBytes = 8 << 20
+	maxControlFrameBytes = 8 << 20
 
 	readAheadBytes = 8 << 10
 	// firstTrustedBytes is the most that a new connection's length prefix alone can reserve.
@@ -132,8 +132,8 @@ func (r *FrameReader) nextSize() (int, error) {
 		return 0, err
 	}
 	key := kmsg.Key(binary.BigEndian.Uint16(prefix[lengthPrefixBytes:]))
-	if key != kmsg.Produce && size > MaxControlFrameBytes {
-		return 0, malformedf("a frame of %d bytes for API %d is over the limit of %d", size, key, MaxControlFrameBytes)
+	if key != kmsg.Produce && size > maxControlFrameBytes {
+		return 0, malformedf("a frame of %d bytes for API %d is over the limit of %d", size, key, maxControlFrameBytes)
 	}
 	_, err = r.source.Discard(lengthPrefixBytes)
 	return size, err

@@ -28,8 +28,8 @@ const (
 	Zstd
 )
 
-// MaxInflatedBytes is the most that the records of one compressed batch may inflate to.
-const MaxInflatedBytes = 64 << 20
+// maxInflatedBytes is the most that the records of one compressed batch may inflate to.
+const maxInflatedBytes = 64 << 20
 
 const (
 	ordinaryInflatedBytes = 4 << 20
@@ -38,8 +38,8 @@ const (
 	maxZstdWindowBytes = 128 << 20
 )
 
-// ErrInflatesTooFar is the answer to a batch that passes MaxInflatedBytes.
-var ErrInflatesTooFar = Errorf(kerr.MessageTooLarge, "The record batch inflates to more than %d bytes.", MaxInflatedBytes)
+// ErrInflatesTooFar is the answer to a batch that passes maxInflatedBytes.
+var ErrInflatesTooFar = Errorf(kerr.MessageTooLarge, "The record batch inflates to more than %d bytes.", maxInflatedBytes)
 
 var errNoRoom = errors.New("the output does not fit")
 
@@ -87,7 +87,7 @@ func inflateLarge(codec Codec, compressed []byte, use func([]byte) error) error 
 	defer largeSlot.Unlock()
 	f := largeInflater.Value()
 	if f == nil {
-		f = &inflater{output: make([]byte, MaxInflatedBytes)}
+		f = &inflater{output: make([]byte, maxInflatedBytes)}
 		largeInflater = weak.Make(f)
 	}
 	return f.lend(codec, compressed, use)

@@ -118,8 +118,8 @@ func TestALengthPrefixAloneReservesLittle(t *testing.T) {
 	}{
 		{limit, kmsg.Produce, io.ErrUnexpectedEOF},
 		{limit + 1, kmsg.Produce, ErrMalformed},
-		{MaxControlFrameBytes, kmsg.Metadata, io.ErrUnexpectedEOF},
-		{MaxControlFrameBytes + 1, kmsg.Metadata, ErrMalformed},
+		{maxControlFrameBytes, kmsg.Metadata, io.ErrUnexpectedEOF},
+		{maxControlFrameBytes + 1, kmsg.Metadata, ErrMalformed},
 		{-1, kmsg.Produce, ErrMalformed},
 		{0, kmsg.Produce, ErrMalformed},
 	} {

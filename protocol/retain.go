@@ -40,7 +40,7 @@ func (b Batch) Retain(kept []bool, horizonMs int64) (retained Batch, _ error) {
 			header.putInt64(baseTimestampAt, horizonMs)
 		}
 		// Times that count from the horizon take more bytes.
-		if records.Bytes = b.appendKept(records.Bytes, header, plain, kept); len(records.Bytes) > max(len(plain), MaxInflatedBytes) {
+		if records.Bytes = b.appendKept(records.Bytes, header, plain, kept); len(records.Bytes) > max(len(plain), maxInflatedBytes) {
 			copy(header, b)
 			records.Bytes = b.appendKept(records.Bytes[:0], header, plain, kept)
 		}

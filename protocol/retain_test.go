@@ -48,7 +48,7 @@ func TestRetainKeepsHeadersAndAppendTime(t *testing.T) {
 
 func TestRetainGivesNoHorizonThatWouldInflateTooFar(t *testing.T) {
 	overhead := len(NewBatch([]Record{{Key: make([]byte, 1<<21)}})) - BatchHeaderSize - 1<<21
-	batch := compressed(t, NewBatch([]Record{{Key: make([]byte, MaxInflatedBytes-overhead)}}), LZ4)
+	batch := compressed(t, NewBatch([]Record{{Key: make([]byte, maxInflatedBytes-overhead)}}), LZ4)
 	retained, err := batch.Retain([]bool{true}, testNow)
 	if err != nil || !bytes.Equal(retained, batch) {
 		t.Fatalf("the batch changed: %v", err)

@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// MaxRecordFaults is the most records of one batch that an error names.
-const MaxRecordFaults = 1000
+// maxRecordFaults is the most records of one batch that an error names.
+const maxRecordFaults = 1000
 
 // minLegacyBatchLength is the least that the length field says in any format.
 const minLegacyBatchLength = 14
@@ -169,7 +169,7 @@ func (r *Rules) checkRecords(batch Batch, plain []byte) (findings, error) {
 			if fault != missingKey {
 				code = kerr.InvalidTimestamp
 			}
-			if faultCount++; faultCount <= MaxRecordFaults {
+			if faultCount++; faultCount <= maxRecordFaults {
 				faults = append(faults, RecordFault{Index: index, Message: r.explain(fault, record)})
 			}
 		}

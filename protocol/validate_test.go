@@ -260,10 +260,10 @@ func TestOffsetDeltasAreRenumbered(t *testing.T) {
 func TestInflationStopsAtTheLimit(t *testing.T) {
 	const recordOverhead = 13
 	rules := lenientRules()
-	rules.MaxBatchBytes = MaxInflatedBytes
-	zeros := make([]byte, MaxInflatedBytes)
+	rules.MaxBatchBytes = maxInflatedBytes
+	zeros := make([]byte, maxInflatedBytes)
 	atLimit := NewBatch([]Record{{Timestamp: testNow, Value: zeros[recordOverhead:]}})
-	if size := len(atLimit) - BatchHeaderSize; size != MaxInflatedBytes {
+	if size := len(atLimit) - BatchHeaderSize; size != maxInflatedBytes {
 		t.Fatalf("the test's batch holds %d bytes", size)
 	}
 	overLimit := append(atLimit, 0)
@@ -293,7 +293,7 @@ func TestABombCostsLittleMoreThanTheLimit(t *testing.T) {
 		bomb := withPayload(header, codec, bytes.Repeat(megabyte, 400))
 		var err error
 		used := allocatedBy(func() { _, err = admit(lenientRules(), bomb) })
-		if !errors.Is(err, ErrInflatesTooFar) || used > MaxInflatedBytes*5/4 {
+		if !errors.Is(err, ErrInflatesTooFar) || used > maxInflatedBytes*5/4 {
 			t.Errorf("codec %d: %v, after allocating %d bytes", codec, err, used)
 		}
 	}

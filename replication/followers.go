@@ -95,8 +95,8 @@ func (s *Shard) Progress(id peer.Identity) Progress {
 	return s.followers.get(s.Term(), id)
 }
 
-// CaughtUp reports, on the leader, whether a member is running and has nearly every entry.
-func (s *Shard) CaughtUp(id peer.Identity) bool {
+// caughtUp reports, on the leader, whether a member is running and has nearly every entry.
+func (s *Shard) caughtUp(id peer.Identity) bool {
 	progress := s.Progress(id)
 	return progress.inSync && time.Since(progress.CaughtUpAt) < maxLag && !s.host.Down(id)
 }
@@ -105,7 +105,7 @@ func (s *Shard) CaughtUp(id peer.Identity) bool {
 func (s *Shard) InSync() []int32 {
 	var inSync []int32
 	for _, voter := range s.Voters() {
-		if s.CaughtUp(voter) {
+		if s.caughtUp(voter) {
 			inSync = append(inSync, voter.Node)
 		}
 	}

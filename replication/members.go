@@ -66,7 +66,7 @@ func (s *Shard) StepTowards(ctx context.Context, wanted []Member, maxVoters int)
 	for _, member := range members {
 		target, kept := find(wanted, member.Identity)
 		switch {
-		case kept && target.Voter && !member.Voter && s.CaughtUp(member.Identity):
+		case kept && target.Voter && !member.Voter && s.caughtUp(member.Identity):
 			ready = append(ready, member.Identity)
 		case kept && (target.Voter || !member.Voter), member.Voter && !s.canSpare(member.Identity):
 		case member.Identity == self:
@@ -103,7 +103,7 @@ func (s *Shard) canSpare(voter peer.Identity) bool {
 	for _, other := range s.Voters() {
 		if other != voter {
 			others++
-			if s.CaughtUp(other) {
+			if s.caughtUp(other) {
 				caughtUp++
 			}
 		}

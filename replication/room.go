@@ -68,7 +68,7 @@ func (s *Shard) FullFollower() (node int32, found bool) {
 	for _, voter := range voters {
 		standing, up := s.host.Standing(voter)
 		switch {
-		case standing.DiskFull && s.CaughtUp(voter):
+		case standing.DiskFull && s.caughtUp(voter):
 			return voter.Node, true
 		case standing.DiskFull:
 			node, found = voter.Node, true

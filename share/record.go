@@ -18,8 +18,8 @@ const (
 	storedArchived  = 4
 )
 
-// ErrNewerFormat marks a record of a type or version that this release does not know.
-var ErrNewerFormat = errors.New("written in a newer format than this release reads")
+// errNewerFormat marks a record of a type or version that this release does not know.
+var errNewerFormat = errors.New("written in a newer format than this release reads")
 
 // Key names one group's reading of one partition.
 type Key struct {
@@ -52,7 +52,7 @@ func (k Key) encode() []byte {
 func decodeKey(encoded []byte) (Key, error) {
 	r := kbin.Reader{Src: encoded}
 	if keyType := r.Int16(); keyType != snapshotKeyType {
-		return Key{}, fmt.Errorf("record of type %d: %w", keyType, ErrNewerFormat)
+		return Key{}, fmt.Errorf("record of type %d: %w", keyType, errNewerFormat)
 	}
 	key := Key{Group: r.String(), Topic: r.Uuid(), Partition: r.Int32()}
 	if err := r.Complete(); err != nil {
@@ -85,14 +85,14 @@ func (s Snapshot) encode(nowMs int64) []byte {
 func decodeSnapshot(encoded []byte) (s Snapshot, _ error) {
 	r := kbin.Reader{Src: encoded}
 	if version := r.Int16(); version != snapshotVersion {
-		return s, fmt.Errorf("value of version %d: %w", version, ErrNewerFormat)
+		return s, fmt.Errorf("value of version %d: %w", version, errNewerFormat)
 	}
 	s.Sequence, s.Lease.Epoch, s.LeaderEpoch = r.Int32(), r.Int32(), r.Int32()
 	s.Start, s.Lease.CreatedMs, _ = r.Int64(), r.Int64(), r.Int64()
 	for n := r.CompactArrayLen(); n > 0 && r.Ok(); n-- {
 		first, last, stored, deliveries := r.Int64(), r.Int64(), r.Int8(), r.Int16()
 		if stored != storedAvailable && stored != storedArchived {
-			return s, fmt.Errorf("delivery state %d: %w", stored, ErrNewerFormat)
+			return s, fmt.Errorf("delivery state %d: %w", stored, errNewerFormat)
 		}
 		s.Ranges = append(s.Ranges, Range{first, last, stored == storedArchived, deliveries})
 		skipTags(&r)

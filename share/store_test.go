@@ -167,7 +167,7 @@ func TestUnreadableRecordsAreRefused(t *testing.T) {
 		"bad ranges":    {key, overlapping.encode(0), false},
 	} {
 		s := NewStore()
-		if err := s.Replay(protocol.Record{Key: c.key, Value: c.value}); err == nil || errors.Is(err, ErrNewerFormat) != c.newer || len(s.topics) > 0 {
+		if err := s.Replay(protocol.Record{Key: c.key, Value: c.value}); err == nil || errors.Is(err, errNewerFormat) != c.newer || len(s.topics) > 0 {
 			t.Errorf("%s: got %v and the state %v", name, err, s.topics)
 		}
 	}

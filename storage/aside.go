@@ -28,8 +28,8 @@ func NewAside(fsys FS, dataDir, kind string) (string, error) {
 	}
 }
 
-// Move renames durably. A source that is missing is no error.
-func Move(fsys FS, from, to string) error {
+// moveDurably renames durably. A source that is missing is no error.
+func moveDurably(fsys FS, from, to string) error {
 	if err := fsys.Rename(from, to); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -53,12 +53,12 @@ func ReplaceDir(fsys FS, dir, aside string, fill func(draft string) error) error
 		err = fill(draft)
 	}
 	if err == nil {
-		err = Move(fsys, dir, aside)
+		err = moveDurably(fsys, dir, aside)
 	}
 	if err != nil {
 		return err
 	}
-	return Move(fsys, draft, dir)
+	return moveDurably(fsys, draft, dir)
 }
 
 // FinishReplacing completes a ReplaceDir that had moved the old contents away.
@@ -66,7 +66,7 @@ func FinishReplacing(fsys FS, dir string) error {
 	if !halfReplaced(fsys, dir) {
 		return nil
 	}
-	return Move(fsys, dir+draftSuffix, dir)
+	return moveDurably(fsys, dir+draftSuffix, dir)
 }
 
 func halfReplaced(fsys FS, dir string) bool { return !IsDir(fsys, dir) && IsDir(fsys, dir+draftSuffix) }
@@ -100,7 +100,7 @@ func (s Stopped) ForgetLostCommits(aside string) error {
 			return err
 		}
 	}
-	return Move(s.FS, filepath.Join(s.Path, commitsFileName), filepath.Join(aside, commitsFileName))
+	return moveDurably(s.FS, filepath.Join(s.Path, commitsFileName), filepath.Join(aside, commitsFileName))
 }
 
 // SetAside moves the database and every shard to aside, which leaves an empty folder.
@@ -108,7 +108,7 @@ func (s Stopped) ForgetLostCommits(aside string) error {
 func (s Stopped) SetAside(aside string) error {
 	// An unfinished draft goes first: with the database gone it would pass for complete, and bring back the identity without its votes.
 	for _, name := range []string{PebbleFolder + draftSuffix, ShardsFolder, PebbleFolder, commitsFileName} {
-		if err := Move(s.FS, filepath.Join(s.Path, name), filepath.Join(aside, name)); err != nil {
+		if err := moveDurably(s.FS, filepath.Join(s.Path, name), filepath.Join(aside, name)); err != nil {
 			return err
 		}
 	}

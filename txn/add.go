@@ -20,8 +20,8 @@ func (c *Coordinator) Add(now time.Time, id string, p Producer, partitions []Par
 	if t.state == kmsg.TransactionStateOngoing && len(missing) == 0 {
 		return nil
 	}
-	if t.partitions = asSet(append(missing, t.partitions...)); len(t.partitions) > MaxPartitions {
-		return protocol.Errorf(kerr.InvalidRequest, "A transaction can write to at most %d partitions.", MaxPartitions)
+	if t.partitions = asSet(append(missing, t.partitions...)); len(t.partitions) > maxPartitions {
+		return protocol.Errorf(kerr.InvalidRequest, "A transaction can write to at most %d partitions.", maxPartitions)
 	}
 	if t.state != kmsg.TransactionStateOngoing {
 		if err := c.begin(&t); err != nil {

@@ -30,8 +30,8 @@ import (
 )
 
 const (
-	// MaxPartitions bounds the partitions of one transaction, which every record of it lists.
-	MaxPartitions = 100_000
+	// maxPartitions bounds the partitions of one transaction, which every record of it lists.
+	maxPartitions = 100_000
 
 	// lastUsableEpoch leaves room for the bump that fences its holder.
 	lastUsableEpoch = math.MaxInt16 - 1

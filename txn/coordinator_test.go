@@ -179,7 +179,7 @@ func TestAnIDExpiresOnlyAfterItsLastTransactionHasEnded(t *testing.T) {
 
 func TestWhatNoRecordCouldHoldIsRefused(t *testing.T) {
 	s, p := begun(t, 0)
-	partitions := make([]Partition, MaxPartitions)
+	partitions := make([]Partition, maxPartitions)
 	for i := range partitions {
 		partitions[i] = Partition{"wide", int32(i)}
 	}

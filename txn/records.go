@@ -20,8 +20,8 @@ const (
 	lastEpochTag = 10_000
 )
 
-// ErrNewerFormat marks a record of a type, version or state that this release does not know.
-var ErrNewerFormat = errors.New("written in a newer format than this release reads")
+// errNewerFormat marks a record of a type, version or state that this release does not know.
+var errNewerFormat = errors.New("written in a newer format than this release reads")
 
 // Replay applies one record. A record that it refuses changes nothing.
 func (c *Coordinator) Replay(record protocol.Record) error {
@@ -53,7 +53,7 @@ func readVersioned(into interface{ ReadFrom(src []byte) error }, src []byte, new
 		return errors.New("it has no version")
 	}
 	if version := binary.BigEndian.Uint16(src); version > newest {
-		return fmt.Errorf("version %d: %w", version, ErrNewerFormat)
+		return fmt.Errorf("version %d: %w", version, errNewerFormat)
 	}
 	return into.ReadFrom(src)
 }
@@ -64,7 +64,7 @@ func decode(id string, encoded []byte) (transaction, error) {
 		return transaction{}, err
 	}
 	if value.State < kmsg.TransactionStateEmpty || value.State > kmsg.TransactionStateCompleteAbort {
-		return transaction{}, fmt.Errorf("state %d: %w", value.State, ErrNewerFormat)
+		return transaction{}, fmt.Errorf("state %d: %w", value.State, errNewerFormat)
 	}
 	t := transaction{
 		id: id, producer: Producer{value.ProducerID, value.ProducerEpoch}, lastEpoch: noEpoch,

@@ -121,7 +121,7 @@ func TestReplayReadsKafkasOlderValueAndRefusesNewerFormats(t *testing.T) {
 		"value": {Key: recordKey(testID), Value: []byte{0, 2}},
 		"state": {Key: recordKey(testID), Value: old.AppendTo(nil)},
 	} {
-		if err := s.c.Replay(record); !errors.Is(err, ErrNewerFormat) || s.c.transactions[testID].producer != (Producer{7, 3}) {
+		if err := s.c.Replay(record); !errors.Is(err, errNewerFormat) || s.c.transactions[testID].producer != (Producer{7, 3}) {
 			t.Errorf("a newer %s: got %v, and %+v", what, err, s.c.transactions)
 		}
 	}

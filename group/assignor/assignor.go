@@ -32,12 +32,12 @@ type Group struct {
 type Func func(Group) [][]Partition
 
 // ByName holds the assignors under the names that clients ask for.
-var ByName = map[string]Func{"uniform": Uniform, "range": Range}
+var ByName = map[string]Func{"uniform": assignUniform, "range": assignRange}
 
-// Range cuts each topic into consecutive runs, one for each subscriber in the order of the
+// assignRange cuts each topic into consecutive runs, one for each subscriber in the order of the
 // members, the longer runs first. So members with the same subscription get the same partitions
 // of topics that are equally large, as a join needs.
-func Range(group Group) [][]Partition {
+func assignRange(group Group) [][]Partition {
 	waiting := make([]int32, len(group.Partitions)) // subscribers that have no run yet
 	for _, m := range group.Members {
 		for _, topic := range group.Subscriptions[m.Subscription] {

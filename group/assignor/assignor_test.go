@@ -99,13 +99,13 @@ func TestUniformIsCompleteEvenAndSettled(t *testing.T) {
 	for seed := range uint64(3000) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		group := randomGroup(rng, 1+rng.IntN(8))
-		assigned := Uniform(group)
+		assigned := assignUniform(group)
 		checkComplete(t, group, assigned)
 		checkEven(t, group, assigned)
-		if again := Uniform(group); !reflect.DeepEqual(again, assigned) {
+		if again := assignUniform(group); !reflect.DeepEqual(again, assigned) {
 			t.Fatalf("seed %d gave %v, then %v", seed, assigned, again)
 		}
-		if settled := group.holding(assigned); moves(settled, Uniform(settled)) != 0 {
+		if settled := group.holding(assigned); moves(settled, assignUniform(settled)) != 0 {
 			t.Fatalf("seed %d: an even assignment was changed", seed)
 		}
 	}
@@ -131,7 +131,7 @@ func TestUniformMovesTheFewestPartitionsInOneSubscription(t *testing.T) {
 			}
 			fewest += excess
 		}
-		if got := moves(group, Uniform(group)); got != fewest {
+		if got := moves(group, assignUniform(group)); got != fewest {
 			t.Fatalf("seed %d: %d moves where %d would do: %+v", seed, got, fewest, group)
 		}
 	}
@@ -149,7 +149,7 @@ func TestUniformExamples(t *testing.T) {
 			{0, []Partition{{0, 0}, {0, 1}}}, {1, []Partition{{1, 0}}}, {2, nil},
 		}}, "[[{0 0}] [{0 1}] [{1 0}]]"},
 	} {
-		if got := fmt.Sprint(Uniform(test.group)); got != test.want {
+		if got := fmt.Sprint(assignUniform(test.group)); got != test.want {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
 	}
@@ -158,7 +158,7 @@ func TestUniformExamples(t *testing.T) {
 func TestRangeGivesConsecutiveRunsInOrder(t *testing.T) {
 	for seed := range uint64(1000) {
 		group := randomGroup(rand.New(rand.NewPCG(seed, 2)), 3)
-		assigned := Range(group)
+		assigned := assignRange(group)
 		checkComplete(t, group, assigned)
 		for topic := range int32(len(group.Partitions)) {
 			var indexes []int32
@@ -199,12 +199,12 @@ func BenchmarkUniform(b *testing.B) {
 			fresh.Members = append(fresh.Members, Member{Subscription: i % shape.subscriptions})
 		}
 		after := func(earlier int) Group {
-			return fresh.holding(Uniform(Group{fresh.Partitions, fresh.Subscriptions, fresh.Members[:earlier]}))
+			return fresh.holding(assignUniform(Group{fresh.Partitions, fresh.Subscriptions, fresh.Members[:earlier]}))
 		}
 		for i, group := range []Group{fresh, after(members - 1), after(10)} {
 			b.Run(fmt.Sprintf("%dx%d/%s", shape.subscriptions, shape.topicsEach, []string{"fresh", "one joins", "990 join"}[i]), func(b *testing.B) {
 				for b.Loop() {
-					Uniform(group)
+					assignUniform(group)
 				}
 			})
 		}

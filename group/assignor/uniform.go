@@ -7,10 +7,10 @@ import (
 	"sort"
 )
 
-// Uniform makes the members' numbers of partitions as even as their subscriptions allow. It starts
+// assignUniform makes the members' numbers of partitions as even as their subscriptions allow. It starts
 // from what they have, and leaves an even assignment alone. Among members with one subscription
 // it moves the fewest partitions possible.
-func Uniform(group Group) [][]Partition {
+func assignUniform(group Group) [][]Partition {
 	b := newBalancer(group)
 	b.handOut(group, b.keepCurrent(group))
 	b.level()

@@ -18,8 +18,8 @@ import (
 
 const (
 	bufferBytes = 256 << 10
-	// MaxBatchBytes leaves room around a batch in a request of Kafka's default limit.
-	MaxBatchBytes = 99 << 20
+	// maxBatchBytes leaves room around a batch in a request of Kafka's default limit.
+	maxBatchBytes = 99 << 20
 )
 
 // Writer fills a partition's file, which it creates with the first batch.
@@ -38,8 +38,8 @@ func NewWriter(dir string, topicIndex, partitionIndex int, partition *Partition)
 
 // Add writes a batch of committed records. It changes the batch.
 func (w *Writer) Add(batch protocol.Batch) (err error) {
-	if len(batch) > MaxBatchBytes {
-		return fmt.Errorf("the batch at offset %d has over %d bytes", batch.BaseOffset(), MaxBatchBytes)
+	if len(batch) > maxBatchBytes {
+		return fmt.Errorf("the batch at offset %d has over %d bytes", batch.BaseOffset(), maxBatchBytes)
 	}
 	if !batch.ChecksumOK() {
 		return fmt.Errorf("the batch at offset %d is damaged, or in a format from before Kafka 0.11", batch.BaseOffset())
@@ -144,7 +144,7 @@ func readBatch(source io.Reader) (protocol.Batch, error) {
 	if _, err := io.ReadFull(source, batch); err != nil {
 		return nil, err
 	}
-	if batch.Size() < len(batch) || batch.Size() > MaxBatchBytes || batch.BaseOffset() < 0 || batch.LastOffset() < batch.BaseOffset() {
+	if batch.Size() < len(batch) || batch.Size() > maxBatchBytes || batch.BaseOffset() < 0 || batch.LastOffset() < batch.BaseOffset() {
 		return nil, errors.New("it has a damaged batch")
 	}
 	batch = slices.Grow(batch, batch.Size()-len(batch))[:batch.Size()]

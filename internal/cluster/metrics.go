@@ -35,7 +35,7 @@ func (m *Member) ReadMetrics(scrape metrics.Scrape) {
 	scrape.Gauge("sillage_disk_size_bytes", "Size of the data folder's file system.")(float64(disk.TotalBytes))
 	scrape.Gauge("sillage_disk_free_bytes", "Room left for records before the reserve.")(float64(max(0, disk.UsableBytes-disk.ReserveBytes)))
 	scrape.Gauge("sillage_disk_full", "1 while writes are refused for want of room.")(metrics.Flag(disk.Full))
-	scrape.Counter("sillage_disk_full_refusals_total", "Batches refused because a replica's disk was full.")(float64(m.WritesRefusedForSpace()))
+	scrape.Counter("sillage_disk_full_refusals_total", "Batches refused because a replica's disk was full.")(float64(m.writesRefusedForSpace()))
 }
 
 // maxDamageSeries bounds the damaged files that are named in a scrape.

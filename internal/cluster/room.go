@@ -46,5 +46,5 @@ func (m *Member) checkRoom(write Write, heldBytes int) error {
 	return protocol.Errorf(kerr.KafkaStorageError, "the disk of broker %d is full; writes resume when it has room", node)
 }
 
-// WritesRefusedForSpace counts the batches that this broker has refused because a disk was full.
-func (m *Member) WritesRefusedForSpace() int64 { return m.refusedWrites.Load() }
+// writesRefusedForSpace counts the batches that this broker has refused because a disk was full.
+func (m *Member) writesRefusedForSpace() int64 { return m.refusedWrites.Load() }

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// MaxMetered is how many users and client ids are metered apart. Beyond it, newcomers share the quota that they fall under.
-	MaxMetered    = 100_000
+	// maxMetered is how many users and client ids are metered apart. Beyond it, newcomers share the quota that they fall under.
+	maxMetered    = 100_000
 	sweepInterval = time.Second
-	// MaxPause is the longest throttle time that a reply can hold.
-	MaxPause = math.MaxInt32 * time.Millisecond
+	// maxPause is the longest throttle time that a reply can hold.
+	maxPause = math.MaxInt32 * time.Millisecond
 )
 
 // Meter remembers how much of their quotas clients have used.
@@ -74,7 +74,7 @@ func (m *Meter) Spend(of Allowance, amount float64, now time.Time) time.Duration
 	if used > 0 {
 		m.uses[key] = use{used, of.Rate, now}
 	}
-	seconds := min(max(used-m.Burst(of), 0)/of.Rate, MaxPause.Seconds())
+	seconds := min(max(used-m.Burst(of), 0)/of.Rate, maxPause.Seconds())
 	return time.Duration(math.Round(seconds*1000)) * time.Millisecond
 }
 
@@ -83,7 +83,7 @@ func (m *Meter) hasRoom(now time.Time) bool {
 		maps.DeleteFunc(m.uses, func(_ uint64, u use) bool { return u.left(now) == 0 })
 		m.sweptAt = now
 	}
-	return len(m.uses) < MaxMetered
+	return len(m.uses) < maxMetered
 }
 
 // NotePause counts a pause that a client was told to make.

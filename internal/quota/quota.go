@@ -28,9 +28,6 @@ var keys = [kinds]string{"producer_byte_rate", "consumer_byte_rate", "controller
 // String is Kafka's key for the quota.
 func (k Kind) String() string { return keys[k] }
 
-// Keys returns Kafka's keys of the quotas that are enforced.
-func Keys() []string { return slices.Clone(keys[:]) }
-
 // ParseKind returns the quota that has a key.
 func ParseKind(key string) (Kind, error) {
 	if at := slices.Index(keys[:], key); at >= 0 {

@@ -48,7 +48,7 @@ func TestAClientThatPausesAsToldKeepsToItsRate(t *testing.T) {
 		}
 		now = now.Add(time.Hour)
 	}
-	if pause := meter.Spend(allowance, 1e18, now); pause != MaxPause {
+	if pause := meter.Spend(allowance, 1e18, now); pause != maxPause {
 		t.Errorf("the longest pause is %v", pause)
 	}
 }
@@ -58,12 +58,12 @@ func TestAnyNumberOfClientIDsTakesBoundedRoom(t *testing.T) {
 	spend := func(id int, now time.Time) time.Duration {
 		return meter.Spend(table.Find(ProducedBytes, Client{ID: fmt.Sprint(id)}), 10, now)
 	}
-	for id := range MaxMetered + 1000 {
-		if throttled := spend(id, epoch) > 0; throttled != (id > MaxMetered) {
+	for id := range maxMetered + 1000 {
+		if throttled := spend(id, epoch) > 0; throttled != (id > maxMetered) {
 			t.Fatalf("client %d: throttled is %v", id, throttled)
 		}
 	}
-	if len(meter.uses) != MaxMetered+1 {
+	if len(meter.uses) != maxMetered+1 {
 		t.Errorf("%d uses are kept", len(meter.uses))
 	}
 	if spend(-1, epoch.Add(time.Hour)) > 0 || len(meter.uses) != 1 {

@@ -139,8 +139,8 @@ func (s *Server) warnOfLimit(message string, c *connection) {
 	spacing.(*rate.Sometimes).Do(func() { s.logger.Warn(message, "client", c.socket.RemoteAddr().String()) })
 }
 
-// Load is what clients are taking of a server. Its counts run from the server's start.
-type Load struct {
+// clientLoad is what clients are taking of a server. Its counts run from the server's start.
+type clientLoad struct {
 	Connections int
 	// RefusedConnections were closed at max.connections.per.ip.
 	RefusedConnections int64
@@ -149,9 +149,9 @@ type Load struct {
 	Throttled map[quota.Kind]time.Duration
 }
 
-// Load returns the figures as they are now.
-func (s *Server) Load() Load {
-	load := Load{RefusedConnections: s.admission.refused.Load(), Memory: s.memory.Usage(), Throttled: s.quotas.Paused()}
+// currentLoad returns the figures as they are now.
+func (s *Server) currentLoad() clientLoad {
+	load := clientLoad{RefusedConnections: s.admission.refused.Load(), Memory: s.memory.Usage(), Throttled: s.quotas.Paused()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	load.Connections = len(s.connections)

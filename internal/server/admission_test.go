@@ -60,9 +60,9 @@ func TestAConnectionPastItsAddressesLimitIsClosed(t *testing.T) {
 	requireServed(t, ts.dial(t))
 	ts.dial(t).requireClosed(t)
 	_ = first.Close()
-	eventually(t, "it is gone", func() bool { return ts.Load().Connections == 1 })
+	eventually(t, "it is gone", func() bool { return ts.currentLoad().Connections == 1 })
 	requireServed(t, ts.dial(t))
-	if refused := ts.Load().RefusedConnections; refused != 2 {
+	if refused := ts.currentLoad().RefusedConnections; refused != 2 {
 		t.Errorf("%d were refused", refused)
 	}
 }
@@ -94,14 +94,14 @@ func TestRequestsLargerThanTheWholeBudgetAreServed(t *testing.T) {
 	if values := fetchedValues(t, newFetch(topic, 0).call(t, c).Topics[0].Partitions[0]); len(values) == 0 {
 		t.Error("nothing was fetched")
 	}
-	eventually(t, "nothing is held", func() bool { return ts.Load().Memory.HeldBytes == 0 })
+	eventually(t, "nothing is held", func() bool { return ts.currentLoad().Memory.HeldBytes == 0 })
 }
 
 func TestAParkedJoinHoldsNothing(t *testing.T) {
 	t.Parallel()
 	ts, parked := startServer(t, nil), make(chan int64)
 	ts.apis[kmsg.JoinGroup] = handle(0, 0, func(ctx context.Context, _ caller, _ *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
-		parked <- ts.Load().Memory.HeldBytes
+		parked <- ts.currentLoad().Memory.HeldBytes
 		<-ctx.Done()
 		return kmsg.NewPtrJoinGroupResponse()
 	})
@@ -109,7 +109,7 @@ func TestAParkedJoinHoldsNothing(t *testing.T) {
 	if held := <-parked; held < 1<<20 {
 		t.Errorf("at first it holds %d bytes", held)
 	}
-	eventually(t, "nothing is held", func() bool { return ts.Load().Memory.HeldBytes == 0 })
+	eventually(t, "nothing is held", func() bool { return ts.currentLoad().Memory.HeldBytes == 0 })
 }
 
 func TestPartitionsAreCapped(t *testing.T) {

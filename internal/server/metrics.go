@@ -74,7 +74,7 @@ func (s *Server) readMetrics(scrape metrics.Scrape) {
 		bytesIn(float64(counted.bytesIn.Load()), topic)
 		bytesOut(float64(counted.bytesOut.Load()), topic)
 	})
-	load := s.Load()
+	load := s.currentLoad()
 	scrape.Gauge("sillage_connections", "Open connections of Kafka clients.")(float64(load.Connections))
 	scrape.Counter("sillage_refused_connections_total", "Connections closed at max.connections.per.ip.")(float64(load.RefusedConnections))
 	scrape.Gauge("sillage_request_memory_bytes", "Memory held by requests in flight.")(float64(load.Memory.HeldBytes))

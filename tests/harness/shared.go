@@ -18,9 +18,9 @@ const BrokerVariable = "SILLAGE_TEST_BROKER"
 // with settings of their own start Apache Kafka for that.
 const KafkaVariable = "SILLAGE_TEST_KAFKA"
 
-// ClusterSizeVariable names the environment variable that makes the shared broker
+// clusterSizeVariable names the environment variable that makes the shared broker
 // a cluster of that many.
-const ClusterSizeVariable = "SILLAGE_TEST_CLUSTER_SIZE"
+const clusterSizeVariable = "SILLAGE_TEST_CLUSTER_SIZE"
 
 const logTailLines = 20
 
@@ -55,7 +55,7 @@ func (s *Shared) Addr(t testing.TB) string {
 }
 
 func (s *Shared) start() ([]*Broker, error) {
-	text := os.Getenv(ClusterSizeVariable)
+	text := os.Getenv(clusterSizeVariable)
 	if text == "" {
 		broker, err := Start(s.Options)
 		if err != nil {
@@ -65,7 +65,7 @@ func (s *Shared) start() ([]*Broker, error) {
 	}
 	size, err := strconv.Atoi(text)
 	if err != nil || size < 1 {
-		return nil, fmt.Errorf("%s=%s is not a number of brokers", ClusterSizeVariable, text)
+		return nil, fmt.Errorf("%s=%s is not a number of brokers", clusterSizeVariable, text)
 	}
 	cluster, err := StartCluster(size, s.Options)
 	if err != nil {

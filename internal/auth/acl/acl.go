@@ -14,10 +14,10 @@ import (
 const (
 	// Wildcard, as a literal resource name or as a host, matches all.
 	Wildcard = "*"
-	// EveryUser is the principal that matches all.
-	EveryUser = "User:*"
-	// MaxTextBytes bounds an ACL's resource name, its principal and its host.
-	MaxTextBytes = 4096
+	// everyUser is the principal that matches all.
+	everyUser = "User:*"
+	// maxTextBytes bounds an ACL's resource name, its principal and its host.
+	maxTextBytes = 4096
 )
 
 // Resource is something that a request acts on.
@@ -57,11 +57,11 @@ func (b Binding) Key() string {
 // Validate says why a binding cannot be stored, if it cannot.
 func (b Binding) Validate() error {
 	switch {
-	case b.Type == AnyType || !b.Type.Known():
+	case b.Type == AnyType || !b.Type.known():
 		return fmt.Errorf("an ACL cannot have the resource type %s", b.Type)
 	case b.Pattern != Literal && b.Pattern != Prefixed:
 		return fmt.Errorf("an ACL cannot have the pattern type %s", b.Pattern)
-	case b.Operation == AnyOperation || !b.Operation.Known():
+	case b.Operation == AnyOperation || !b.Operation.known():
 		return fmt.Errorf("an ACL cannot have the operation %s", b.Operation)
 	case b.Permission != Allow && b.Permission != Deny:
 		return fmt.Errorf("an ACL cannot have the permission type %s", b.Permission)
@@ -69,8 +69,8 @@ func (b Binding) Validate() error {
 		return fmt.Errorf("the cluster's resource name must be %s", Cluster().Name)
 	}
 	for _, field := range [][2]string{{"resource name", b.Name}, {"principal", b.Principal}, {"host", b.Host}} {
-		if text := field[1]; text == "" || len(text) > MaxTextBytes || !utf8.ValidString(text) {
-			return fmt.Errorf("an ACL's %s must be 1 to %d bytes of UTF-8", field[0], MaxTextBytes)
+		if text := field[1]; text == "" || len(text) > maxTextBytes || !utf8.ValidString(text) {
+			return fmt.Errorf("an ACL's %s must be 1 to %d bytes of UTF-8", field[0], maxTextBytes)
 		}
 	}
 	if strings.Contains(b.Host, "/") && !addresses(b.Host).IsValid() {

@@ -153,7 +153,7 @@ func TestValidateNamesTheFault(t *testing.T) {
 		"permission type any":                 func(b *Binding) { b.Permission = AnyPermission },
 		"must be kafka-cluster":               func(b *Binding) { b.Type = ClusterType },
 		"resource name must be 1 to 4096":     func(b *Binding) { b.Name = "" },
-		"principal must be 1 to 4096":         func(b *Binding) { b.Principal += strings.Repeat("x", MaxTextBytes) },
+		"principal must be 1 to 4096":         func(b *Binding) { b.Principal += strings.Repeat("x", maxTextBytes) },
 		"host must be 1 to 4096 bytes of UTF": func(b *Binding) { b.Host = "\xff" },
 		"is not a range":                      func(b *Binding) { b.Host = "10.0.0.0/33" },
 		"is not TYPE:NAME":                    func(b *Binding) { b.Principal = "alice" },
@@ -177,7 +177,7 @@ func manyACLs(count int) []Edit {
 		case 2:
 			b.Name, b.Principal = Wildcard, fmt.Sprint("User:", i)
 		case 3:
-			b.Name, b.Principal, b.Host, b.Permission = Wildcard, EveryUser, fmt.Sprintf("10.%d.%d.%d", i>>16, i>>8&255, i&255), Deny
+			b.Name, b.Principal, b.Host, b.Permission = Wildcard, everyUser, fmt.Sprintf("10.%d.%d.%d", i>>16, i>>8&255, i&255), Deny
 		}
 		edits[i].Binding = b
 	}

@@ -14,11 +14,11 @@ type Filter struct {
 
 // Known reports whether Kafka defines every kind in the filter.
 func (f Filter) Known() bool {
-	return f.Type.Known() && f.Pattern.Known() && f.Operation.Known() && f.Permission.Known()
+	return f.Type.known() && f.Pattern.known() && f.Operation.known() && f.Permission.known()
 }
 
-// Selects compares principals, hosts and operations as they are written: it expands no wildcard in them.
-func (f Filter) Selects(b Binding) bool {
+// selects compares principals, hosts and operations as they are written: it expands no wildcard in them.
+func (f Filter) selects(b Binding) bool {
 	return (f.Type == AnyType || f.Type == b.Type) &&
 		(f.Operation == AnyOperation || f.Operation == b.Operation) &&
 		(f.Permission == AnyPermission || f.Permission == b.Permission) &&

@@ -78,17 +78,17 @@ func (p Pattern) String() string      { return name(patternNames, p) }
 func (o Operation) String() string    { return name(operationNames, o) }
 func (p Permission) String() string   { return name(permissionNames, p) }
 
-// Known reports whether Kafka defines the value.
-func (t ResourceType) Known() bool { return known(typeNames, t) }
+// known reports whether Kafka defines the value.
+func (t ResourceType) known() bool { return known(typeNames, t) }
 
-// Known reports whether Kafka defines the value.
-func (p Pattern) Known() bool { return known(patternNames, p) }
+// known reports whether Kafka defines the value.
+func (p Pattern) known() bool { return known(patternNames, p) }
 
-// Known reports whether Kafka defines the value.
-func (o Operation) Known() bool { return known(operationNames, o) }
+// known reports whether Kafka defines the value.
+func (o Operation) known() bool { return known(operationNames, o) }
 
-// Known reports whether Kafka defines the value.
-func (p Permission) Known() bool { return known(permissionNames, p) }
+// known reports whether Kafka defines the value.
+func (p Permission) known() bool { return known(permissionNames, p) }
 
 func known[Kind ~int8](names []string, value Kind) bool {
 	return value >= 1 && int(value) <= len(names)

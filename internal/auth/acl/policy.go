@@ -38,7 +38,7 @@ func (p Policy) Permitted(client Client, resource Resource) Operations {
 			}
 		}
 	}
-	for _, principal := range [...]string{client.Principal, EveryUser} {
+	for _, principal := range [...]string{client.Principal, everyUser} {
 		visit(p.ACLs.rules, holder{principal: principal}, resource, weigh)
 		visit(p.ACLs.rules, holder{principal, address}, resource, weigh)
 	}
@@ -51,7 +51,7 @@ func (p Policy) PermitsSome(client Client, operation Operation, kind ResourceTyp
 	if p.Permitted(client, Resource{Type: kind}).Has(operation) {
 		return true
 	}
-	for _, principal := range [...]string{client.Principal, EveryUser} {
+	for _, principal := range [...]string{client.Principal, everyUser} {
 		filter := Filter{Type: kind, Pattern: AnyPattern, Principal: &principal, Operation: AnyOperation, Permission: Allow}
 		for b := range p.ACLs.Select(filter) {
 			example := b.Resource

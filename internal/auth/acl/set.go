@@ -131,7 +131,7 @@ func (s *Set) Select(filter Filter) iter.Seq[Binding] {
 	}
 	return func(yield func(Binding) bool) {
 		s.rules.Root().WalkPrefix(start, func(_ []byte, rules []rule) (stop bool) {
-			return slices.ContainsFunc(rules, func(r rule) bool { return filter.Selects(r.Binding) && !yield(r.Binding) })
+			return slices.ContainsFunc(rules, func(r rule) bool { return filter.selects(r.Binding) && !yield(r.Binding) })
 		})
 	}
 }

@@ -57,8 +57,8 @@ func (h Hash) mac(key []byte, message string) []byte {
 	return digest.Sum(nil)
 }
 
-// Salt returns what a client derives from its password. Like Kafka, it does not normalize the text first.
-func (h Hash) Salt(password string, salt []byte, iterations int32) []byte {
+// saltPassword returns what a client derives from its password. Like Kafka, it does not normalize the text first.
+func (h Hash) saltPassword(password string, salt []byte, iterations int32) []byte {
 	salted, _ := pbkdf2.Key(h.new, password, salt, int(iterations), h.new().Size()) // the size is valid
 	return salted
 }
@@ -79,12 +79,12 @@ func (h Hash) Credential(saltedPassword, salt []byte, iterations int32) Credenti
 // NewCredential salts a password anew.
 func (h Hash) NewCredential(password string) Credential {
 	salt := []byte(rand.Text())
-	return h.Credential(h.Salt(password, salt, MinIterations), salt, MinIterations)
+	return h.Credential(h.saltPassword(password, salt, MinIterations), salt, MinIterations)
 }
 
-// Matches reports whether a credential was made from the password.
-func (h Hash) Matches(credential Credential, password string) bool {
-	derived := h.Credential(h.Salt(password, credential.Salt, credential.Iterations), nil, 0)
+// matches reports whether a credential was made from the password.
+func (h Hash) matches(credential Credential, password string) bool {
+	derived := h.Credential(h.saltPassword(password, credential.Salt, credential.Iterations), nil, 0)
 	return hmac.Equal(derived.StoredKey, credential.StoredKey)
 }
 
@@ -95,7 +95,7 @@ type Credentials func(user string, hash Hash) (Credential, bool)
 func (stored Credentials) Passwords(hashes ...Hash) Passwords {
 	return func(user, password string) error {
 		for _, h := range hashes {
-			if credential, found := stored(user, h); found && h.Matches(credential, password) {
+			if credential, found := stored(user, h); found && h.matches(credential, password) {
 				return nil
 			} else if found {
 				return errWrongPassword

@@ -10,8 +10,8 @@ import (
 // Tokens returns whom a bearer token stands for and until when, or why it is not valid.
 type Tokens func(ctx context.Context, token string) (user string, expires time.Time, err error)
 
-// InvalidToken is the challenge after which a client acknowledges that it was refused.
-const InvalidToken = `{"status":"invalid_token"}`
+// invalidToken is the challenge after which a client acknowledges that it was refused.
+const invalidToken = `{"status":"invalid_token"}`
 
 // oauthBearer is the exchange of RFC 7628.
 type oauthBearer struct {
@@ -35,7 +35,7 @@ func (o *oauthBearer) Next(ctx context.Context, message []byte) (Step, error) {
 	switch {
 	case err != nil:
 		o.refusal = err
-		return Step{Reply: []byte(InvalidToken), User: user, Refusal: err}, nil
+		return Step{Reply: []byte(invalidToken), User: user, Refusal: err}, nil
 	case actAs != "" && actAs != user:
 		return Step{User: user}, errOtherIdentity
 	}

@@ -18,7 +18,7 @@ const (
 
 var exampleUsers = func() Credentials {
 	salt, _ := base64.StdEncoding.DecodeString("W22ZaJ0SNY7soEsUEjb6gQ==")
-	credential := SHA256.Credential(SHA256.Salt("pencil", salt, 4096), salt, 4096)
+	credential := SHA256.Credential(SHA256.saltPassword("pencil", salt, 4096), salt, 4096)
 	return func(user string, hash Hash) (Credential, bool) { return credential, user == "user" && hash == SHA256 }
 }()
 

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// MaxACLs bounds the ACLs of a cluster.
-	MaxACLs = 200_000
+	// maxACLs bounds the ACLs of a cluster.
+	maxACLs = 200_000
 	// MaxACLEdits bounds those that one change adds or removes.
 	MaxACLEdits = 10_000
 )
@@ -28,8 +28,8 @@ func (d *Draft) EditACLs(edits []acl.Edit) error {
 	if len(d.change.ACLs)+len(effective) > MaxACLEdits {
 		return protocol.Errorf(kerr.InvalidRequest, "one request can add or remove at most %d ACLs", MaxACLEdits)
 	}
-	if d.image.acls.Len()+len(effective) > MaxACLs && d.image.acls.With(effective).Len() > MaxACLs {
-		return protocol.Errorf(kerr.PolicyViolation, "a cluster can have at most %d ACLs", MaxACLs)
+	if d.image.acls.Len()+len(effective) > maxACLs && d.image.acls.With(effective).Len() > maxACLs {
+		return protocol.Errorf(kerr.PolicyViolation, "a cluster can have at most %d ACLs", maxACLs)
 	}
 	if len(effective) > 0 {
 		d.set(change{ACLs: effective})

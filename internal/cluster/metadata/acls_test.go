@@ -35,15 +35,15 @@ func TestACLEditsThatChangeNothingMakeNoEntry(t *testing.T) {
 
 func TestACLLimits(t *testing.T) {
 	w := newWorld(t, "")
-	edits := make([]acl.Edit, MaxACLs+1)
+	edits := make([]acl.Edit, maxACLs+1)
 	for i := range edits {
 		edits[i].Binding = topicACL(fmt.Sprint(i/10), acl.Read+acl.Operation(i%10))
 	}
 	w.equal("too many at once", errors.Is(w.draft().EditACLs(edits[:MaxACLEdits+1]), kerr.InvalidRequest), true)
 
-	full := NewDraft(w.Image().with(change{ACLs: edits[:MaxACLs]}), w)
-	w.equal("one more", errors.Is(full.EditACLs(edits[MaxACLs:]), kerr.PolicyViolation), true)
+	full := NewDraft(w.Image().with(change{ACLs: edits[:maxACLs]}), w)
+	w.equal("one more", errors.Is(full.EditACLs(edits[maxACLs:]), kerr.PolicyViolation), true)
 	w.equal("empty", full.Empty(), true)
 	w.equal("one less", full.EditACLs([]acl.Edit{{Binding: edits[0].Binding, Remove: true}}), nil)
-	w.equal("one more after that", full.EditACLs(edits[MaxACLs:]), nil)
+	w.equal("one more after that", full.EditACLs(edits[maxACLs:]), nil)
 }

@@ -19,8 +19,8 @@ import (
 // formatVersion opens every entry and stored record of the metadata.
 const formatVersion = 1
 
-// ErrConflict is the result of an entry that was drafted from an image that is no longer the latest.
-var ErrConflict = errors.New("the metadata changed meanwhile")
+// errConflict is the result of an entry that was drafted from an image that is no longer the latest.
+var errConflict = errors.New("the metadata changed meanwhile")
 
 // change sets some of the metadata's values; a nil value removes one. An entry
 // is a change, and a checkpoint stores each value as a change of its own.
@@ -124,14 +124,14 @@ func CheckEntry(entry []byte) error {
 	return storage.DecodeJSON(entry, formatVersion, "a metadata entry", new(change))
 }
 
-// Apply applies an entry from Draft.Entry. Its result is nil or ErrConflict.
+// Apply applies an entry from Draft.Entry. Its result is nil or errConflict.
 func (m *Machine) Apply(_ uint64, entry []byte) (any, error) {
 	var c change
 	if err := storage.DecodeJSON(entry, formatVersion, "a metadata entry", &c); err != nil {
 		return nil, err
 	}
 	if c.Cluster == nil || c.Base != m.Image().Revision {
-		return ErrConflict, nil
+		return errConflict, nil
 	}
 	m.changed["cluster"] = &change{Cluster: c.Cluster}
 	noteRows(m, "broker", c.Brokers, func(one map[int32]*Broker) *change { return &change{Brokers: one} })

@@ -99,7 +99,7 @@ func TestOnlyOneOfTwoRivalDraftsIsApplied(t *testing.T) {
 	loser.ReserveProducerIDs(20)
 	for i, draft := range []*Draft{winner, loser, winner} {
 		result, _ := w.Apply(0, draft.Entry())
-		w.equal("result", result, []error{nil, ErrConflict, ErrConflict}[i])
+		w.equal("result", result, []error{nil, errConflict, errConflict}[i])
 	}
 	w.equal("ids taken", w.Image().NextProducerID, 10)
 	for range rememberedChanges {

@@ -17,13 +17,13 @@ const (
 	// firstLeaderTerm is the term of a shard's first election; term 1 holds its founders.
 	firstLeaderTerm = 2
 	// maxDraftPartitions bounds the partitions that one change adds.
-	maxDraftPartitions = 2 * MaxTopicPartitions
+	maxDraftPartitions = 2 * maxTopicPartitions
 )
 
 // place finds shards for count partitions that follow existing ones.
 func (d *Draft) place(existing, count, factor int, assignments [][]int32) ([]Partition, error) {
-	if count <= 0 || existing+count > MaxTopicPartitions {
-		return nil, protocol.Errorf(kerr.InvalidPartitions, "a topic has from 1 to %d partitions, not %d", MaxTopicPartitions, existing+count)
+	if count <= 0 || existing+count > maxTopicPartitions {
+		return nil, protocol.Errorf(kerr.InvalidPartitions, "a topic has from 1 to %d partitions, not %d", maxTopicPartitions, existing+count)
 	}
 	if d.placed+count > maxDraftPartitions {
 		return nil, protocol.Errorf(kerr.PolicyViolation, "one request adds at most %d partitions", maxDraftPartitions)

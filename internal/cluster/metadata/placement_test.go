@@ -57,7 +57,7 @@ func TestImpossiblePlacementsAreRefused(t *testing.T) {
 		w.refuses(kerr.InvalidReplicaAssignment, creating(TopicSpec{Name: "t", Assignments: assignments}))
 	}
 	w.refuses(kerr.InvalidReplicationFactor, creating(TopicSpec{Name: "t", Partitions: 1, ReplicationFactor: 3}))
-	w.refuses(kerr.InvalidPartitions, creating(TopicSpec{Name: "t", Partitions: MaxTopicPartitions + 1}))
+	w.refuses(kerr.InvalidPartitions, creating(TopicSpec{Name: "t", Partitions: maxTopicPartitions + 1}))
 }
 
 func TestAShardThatMayBeLostGetsNoNewPartitions(t *testing.T) {

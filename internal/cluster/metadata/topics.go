@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// MaxTopicPartitions bounds the partitions of one topic.
-	MaxTopicPartitions = 100_000
+	// maxTopicPartitions bounds the partitions of one topic.
+	maxTopicPartitions = 100_000
 	maxTopicNameLength = 249
 	// QuorumTopic is reserved, because Kafka's tools ask about the metadata's shard under that name.
 	QuorumTopic = "__cluster_metadata"
@@ -102,7 +102,7 @@ func (d *Draft) CreateTopic(spec TopicSpec) (*Topic, error) {
 // checkPartitionCap leaves a count that no topic may have to place, which has the error for it.
 func (d *Draft) checkPartitionCap(topic string, added int) error {
 	have := d.image.PartitionCount()
-	if d.MaxPartitions == 0 || IsInternal(topic) || added <= 0 || added > MaxTopicPartitions || have+added <= d.MaxPartitions {
+	if d.MaxPartitions == 0 || IsInternal(topic) || added <= 0 || added > maxTopicPartitions || have+added <= d.MaxPartitions {
 		return nil
 	}
 	return protocol.Errorf(kerr.PolicyViolation, "the cluster has %d partitions, and %d more would pass max.partitions, which is %d", have, added, d.MaxPartitions)

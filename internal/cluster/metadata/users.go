@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// MaxUsers bounds the users of a cluster.
-	MaxUsers = 100_000
-	// MaxUserNameBytes and maxSaltBytes bound one of them.
-	MaxUserNameBytes = 1024
+	// maxUsers bounds the users of a cluster.
+	maxUsers = 100_000
+	// maxUserNameBytes and maxSaltBytes bound one of them.
+	maxUserNameBytes = 1024
 	maxSaltBytes     = 1024
 )
 
@@ -51,8 +51,8 @@ func (im *Image) setUsers(changed map[string]*User) {
 
 // CheckUserName says why no user can have a name, if none can.
 func CheckUserName(name string) error {
-	if name == "" || len(name) > MaxUserNameBytes || !utf8.ValidString(name) {
-		return protocol.Errorf(kerr.UnacceptableCredential, "a user name is from 1 to %d bytes of UTF-8", MaxUserNameBytes)
+	if name == "" || len(name) > maxUserNameBytes || !utf8.ValidString(name) {
+		return protocol.Errorf(kerr.UnacceptableCredential, "a user name is from 1 to %d bytes of UTF-8", maxUserNameBytes)
 	}
 	return nil
 }
@@ -75,8 +75,8 @@ func (d *Draft) SetCredential(name string, hash sasl.Hash, credential sasl.Crede
 		return protocol.Errorf(kerr.UnacceptableCredential, "the iterations must be from %d to %d", sasl.MinIterations, sasl.MaxIterations)
 	case len(credential.Salt) > maxSaltBytes:
 		return protocol.Errorf(kerr.UnacceptableCredential, "the salt is longer than %d bytes", maxSaltBytes)
-	case user.Credentials == nil && d.image.users.Len() >= MaxUsers:
-		return protocol.Errorf(kerr.PolicyViolation, "a cluster can have at most %d users", MaxUsers)
+	case user.Credentials == nil && d.image.users.Len() >= maxUsers:
+		return protocol.Errorf(kerr.PolicyViolation, "a cluster can have at most %d users", maxUsers)
 	}
 	credentials := map[sasl.Hash]sasl.Credential{}
 	maps.Copy(credentials, user.Credentials)

@@ -78,7 +78,7 @@ func checkAvroUnfolding(records []*avroType) error {
 			}
 			err := defaults.encode(field.typ, field.defaultValue)
 			if errors.Is(err, ErrLimit) {
-				return inField(field.name, fmt.Errorf("%w: the defaults unfold into more than %d values, or %d deep", ErrLimit, maxUnfolded, MaxDepth))
+				return inField(field.name, fmt.Errorf("%w: the defaults unfold into more than %d values, or %d deep", ErrLimit, maxUnfolded, maxDepth))
 			} else if err != nil {
 				return inField(field.name, fmt.Errorf("its default does not fit: %v", err))
 			}

@@ -11,10 +11,10 @@ import (
 var errTruncated = errors.New("the data ends too soon")
 
 func (s *avroSchema) AppendJSON(dst, payload []byte) ([]byte, error) {
-	if len(payload) > MaxDocumentBytes {
+	if len(payload) > maxDocumentBytes {
 		return nil, errTooLarge
 	}
-	d := avroDecoder{in: payload, out: dst, limit: len(dst) + MaxDocumentBytes}
+	d := avroDecoder{in: payload, out: dst, limit: len(dst) + maxDocumentBytes}
 	if err := d.decode(s.root); err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (d *avroDecoder) decode(t *avroType) (err error) {
 			err = d.decode(t.branches[branch])
 		}
 	case "record", "array", "map":
-		if d.depth++; d.depth > MaxDepth {
+		if d.depth++; d.depth > maxDepth {
 			return errTooDeep
 		}
 		if t.kind == "record" {

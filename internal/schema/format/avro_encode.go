@@ -37,7 +37,7 @@ func (e *avroEncoder) encode(t *avroType, value any) (err error) {
 	case "union":
 		err = e.union(t, value)
 	case "record", "array", "map":
-		if e.depth++; e.depth > MaxDepth {
+		if e.depth++; e.depth > maxDepth {
 			return errTooDeep
 		}
 		err = e.container(t, value)
@@ -49,7 +49,7 @@ func (e *avroEncoder) encode(t *avroType, value any) (err error) {
 	default:
 		err = e.scalar(t, value)
 	}
-	if err == nil && len(e.out)-e.start > MaxDocumentBytes {
+	if err == nil && len(e.out)-e.start > maxDocumentBytes {
 		return errTooLarge
 	}
 	return err

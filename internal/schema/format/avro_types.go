@@ -203,8 +203,8 @@ func (r *avroReader) define(t *avroType, namespace string) error {
 		return err
 	case "fixed":
 		size, err := readInt(t.attributes["size"], 32)
-		if t.size = int(size); err != nil || size < 0 || size > MaxDocumentBytes {
-			return fmt.Errorf(`%s needs a "size" from 0 to %d`, t, MaxDocumentBytes)
+		if t.size = int(size); err != nil || size < 0 || size > maxDocumentBytes {
+			return fmt.Errorf(`%s needs a "size" from 0 to %d`, t, maxDocumentBytes)
 		}
 		return nil
 	}

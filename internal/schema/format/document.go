@@ -23,8 +23,8 @@ const (
 )
 
 var (
-	errTooDeep    = fmt.Errorf("%w: it nests more than %d deep", ErrLimit, MaxDepth)
-	errTooLarge   = fmt.Errorf("%w: it takes more than %d bytes", ErrLimit, MaxDocumentBytes)
+	errTooDeep    = fmt.Errorf("%w: it nests more than %d deep", ErrLimit, maxDepth)
+	errTooLarge   = fmt.Errorf("%w: it takes more than %d bytes", ErrLimit, maxDocumentBytes)
 	errTooComplex = fmt.Errorf("%w: it takes more than %d steps to check", ErrLimit, maxDocumentSteps)
 )
 
@@ -45,7 +45,7 @@ func readJSONText(text string) (any, error) {
 
 // checkJSON accepts exactly one value within the limits.
 func checkJSON(text []byte) error {
-	if len(text) > MaxDocumentBytes {
+	if len(text) > maxDocumentBytes {
 		return errTooLarge
 	}
 	if err := checkJSONLimits(text); err != nil {
@@ -71,7 +71,7 @@ func checkJSONLimits(text []byte) error {
 		case c == '"':
 			i = closingQuote(text, i)
 		case c == '{' || c == '[':
-			if depth++; depth > MaxDepth {
+			if depth++; depth > maxDepth {
 				return errTooDeep
 			}
 		case c == '}' || c == ']':

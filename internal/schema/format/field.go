@@ -38,7 +38,7 @@ type unfolding[T comparable] struct {
 
 // enter reports whether a type with that many members may be described. If so, leave must follow.
 func (u *unfolding[T]) enter(t T, members int) bool {
-	if u.open[t] || len(u.open) >= MaxDepth || len(u.open) > 0 && u.fields+members > maxFields {
+	if u.open[t] || len(u.open) >= maxDepth || len(u.open) > 0 && u.fields+members > maxFields {
 		return false
 	}
 	if u.open == nil {

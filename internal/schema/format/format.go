@@ -24,14 +24,14 @@ const (
 	MaxTextBytes   = 1 << 20 // one schema
 	MaxSourceBytes = 4 << 20 // a schema with its imports
 	MaxImports     = 1000
-	MaxDepth       = 100 // brackets open at once, in a schema or a JSON document
+	maxDepth       = 100 // brackets open at once, in a schema or a JSON document
 	// maxUnfolded bounds what a few types that use each other twice can demand of a single value.
 	maxUnfolded = 100_000
 )
 
 // Limits on converting one record.
 const (
-	MaxDocumentBytes = 16 << 20 // as a payload, and as JSON
+	maxDocumentBytes = 16 << 20 // as a payload, and as JSON
 	maxDocumentSteps = 5_000_000
 )
 

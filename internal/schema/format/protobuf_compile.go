@@ -107,7 +107,7 @@ func readProtobuf(path, text string) (protocompile.SearchResult, error) {
 	// Text always has a character that base64 lacks.
 	if data, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text)); err == nil {
 		file := new(descriptorpb.FileDescriptorProto)
-		if (proto.UnmarshalOptions{RecursionLimit: MaxDepth}).Unmarshal(data, file) != nil {
+		if (proto.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(data, file) != nil {
 			return protocompile.SearchResult{}, errors.New("the schema is neither Protobuf text nor a file descriptor in base64")
 		}
 		file.Name, file.SourceCodeInfo = &path, nil
@@ -193,7 +193,7 @@ func checkProtobufText(text string) error {
 		case c == '=' || c == ',' || c == ':':
 			dots = 0
 		}
-		if depth > MaxDepth || dots > MaxDepth {
+		if depth > maxDepth || dots > maxDepth {
 			return errTooDeep
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 // AppendJSON differs from protojson: integers are numbers at any size, every field is there, and the output never varies.
 func (s *protobufSchema) AppendJSON(dst, payload []byte) ([]byte, error) {
-	if len(payload) > MaxDocumentBytes {
+	if len(payload) > maxDocumentBytes {
 		return nil, errTooLarge
 	}
 	descriptor, data, err := SplitMessage(s, payload)
@@ -27,14 +27,14 @@ func (s *protobufSchema) AppendJSON(dst, payload []byte) ([]byte, error) {
 	if err := UnmarshalMessage(data, message); err != nil {
 		return nil, err
 	}
-	w := protobufWriter{out: dst, limit: len(dst) + MaxDocumentBytes}
+	w := protobufWriter{out: dst, limit: len(dst) + maxDocumentBytes}
 	if err := w.message(message); err != nil {
 		return nil, err
 	}
 	return w.out, nil
 }
 
-// UnmarshalMessage is proto.Unmarshal within MaxDepth. It survives a map entry with a second key of the wrong wire type,
+// UnmarshalMessage is proto.Unmarshal within maxDepth. It survives a map entry with a second key of the wrong wire type,
 // at which the library panics if the message is dynamic.
 func UnmarshalMessage(data []byte, message proto.Message) (err error) {
 	defer func() {
@@ -42,7 +42,7 @@ func UnmarshalMessage(data []byte, message proto.Message) (err error) {
 			err = errors.New("cannot parse invalid wire-format data")
 		}
 	}()
-	if err := (proto.UnmarshalOptions{RecursionLimit: MaxDepth}).Unmarshal(data, message); err != nil {
+	if err := (proto.UnmarshalOptions{RecursionLimit: maxDepth}).Unmarshal(data, message); err != nil {
 		return plainProtobufError(err)
 	}
 	return nil

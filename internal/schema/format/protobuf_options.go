@@ -55,7 +55,7 @@ func (p *protobufPrinter) options(options proto.Message) []string {
 		return nil
 	}
 	resolved := options.ProtoReflect().New()
-	reader := proto.UnmarshalOptions{AllowPartial: true, RecursionLimit: MaxDepth, Resolver: linker.ResolverFromFile(p.file)}
+	reader := proto.UnmarshalOptions{AllowPartial: true, RecursionLimit: maxDepth, Resolver: linker.ResolverFromFile(p.file)}
 	if err := cmp.Or(err, reader.Unmarshal(data, resolved.Interface())); err != nil {
 		panic(err) // printProtobuf reports it
 	}

@@ -133,7 +133,7 @@ func TestProtobufPayloadsAreBounded(t *testing.T) {
 	t.Parallel()
 	schema := parse(t, Protobuf, `syntax = "proto3"; message A { repeated A all = 1; int32 `+strings.Repeat("a", 400)+` = 2; }`)
 	var deep []byte
-	for range 2 * MaxDepth {
+	for range 2 * maxDepth {
 		deep = protowire.AppendBytes([]byte{10}, deep)
 	}
 	_, err := schema.AppendJSON(nil, append([]byte{0}, deep...))

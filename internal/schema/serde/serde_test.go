@@ -87,8 +87,8 @@ func TestABadRecordIsToldFromAFailingRegistry(t *testing.T) {
 		{record, 200, "{}", ErrUnavailable},
 		{record, 404, `{"error_code":40403,"message":"Schema 7 not found"}`, ErrNotFound},
 		{record, 200, `{"schema":"\"string\""}`, nil},
-		{`{"plain":1}`, 0, "", ErrNoHeader},
-		{"\x00\x00", 0, "", ErrNoHeader},
+		{`{"plain":1}`, 0, "", errNoHeader},
+		{"\x00\x00", 0, "", errNoHeader},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			if c.status == 0 {
@@ -99,7 +99,7 @@ func TestABadRecordIsToldFromAFailingRegistry(t *testing.T) {
 		}))
 		_, err := connect(t, server.URL).AppendJSON(t.Context(), nil, []byte(c.data))
 		server.Close()
-		for _, class := range []error{ErrUnavailable, ErrNotFound, ErrNoHeader} {
+		for _, class := range []error{ErrUnavailable, ErrNotFound, errNoHeader} {
 			if err == nil || errors.Is(err, class) != errors.Is(c.want, class) || strings.Contains(err.Error(), "%!") {
 				t.Errorf("%q with %d %s: got %v, want %v", c.data, c.status, c.body, err, c.want)
 			}

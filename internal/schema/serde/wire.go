@@ -13,13 +13,13 @@ import (
 
 const headerBytes = 5
 
-// ErrNoHeader marks data that was not written with a schema.
-var ErrNoHeader = errors.New("the data does not begin with a zero byte and a schema id")
+// errNoHeader marks data that was not written with a schema.
+var errNoHeader = errors.New("the data does not begin with a zero byte and a schema id")
 
 // Split returns a record's schema id and its payload.
 func Split(data []byte) (id int, payload []byte, err error) {
 	if len(data) < headerBytes || data[0] != 0 || data[1] >= 0x80 {
-		return 0, nil, ErrNoHeader
+		return 0, nil, errNoHeader
 	}
 	return int(binary.BigEndian.Uint32(data[1:])), data[headerBytes:], nil
 }

@@ -76,7 +76,7 @@ func (a *Account) take(ctx context.Context, total int64, in laneID) error {
 
 func (a *Account) addWithinAllowance(bytes int64) bool {
 	held := a.held.Load()
-	return held <= AllowanceBytes && held+bytes <= AllowanceBytes && a.held.CompareAndSwap(held, held+bytes)
+	return held <= allowanceBytes && held+bytes <= allowanceBytes && a.held.CompareAndSwap(held, held+bytes)
 }
 
 func (a *Account) takeOrQueue(bytes int64, in laneID) *waiter {

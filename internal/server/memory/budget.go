@@ -1,6 +1,6 @@
 // Package memory bounds what the requests in flight on all of a broker's connections hold.
 //
-// Each connection has an Account, whose first AllowanceBytes are free, so heartbeats and other
+// Each connection has an Account, whose first allowanceBytes are free, so heartbeats and other
 // small requests never wait. The rest comes from one of four lanes, each with a share of the Budget
 // and a queue. Large requests thus never hold up small ones, nor strangers the clients that are at work.
 //
@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// AllowanceBytes is what each connection may hold outside the budget.
-	AllowanceBytes = 32 << 10
+	// allowanceBytes is what each connection may hold outside the budget.
+	allowanceBytes = 32 << 10
 	// smallBytes parts the small lanes from the large.
 	smallBytes = 256 << 10
 )
@@ -121,7 +121,7 @@ func (b *Budget) charge(a *Account, in laneID, overdrawn bool) {
 	} else {
 		b.lanes[a.lane].used -= a.charged
 	}
-	a.lane, a.charged = in, max(a.held.Load()-AllowanceBytes, 0)
+	a.lane, a.charged = in, max(a.held.Load()-allowanceBytes, 0)
 	if overdrawn {
 		b.overdrawn = a
 	} else {
@@ -136,7 +136,7 @@ func (b *Budget) charge(a *Account, in laneID, overdrawn bool) {
 }
 
 func (b *Budget) fits(a *Account, bytes int64, in laneID) bool {
-	used := b.lanes[in].used + a.held.Load() + bytes - AllowanceBytes
+	used := b.lanes[in].used + a.held.Load() + bytes - allowanceBytes
 	if a.lane == in && b.overdrawn != a {
 		used -= a.charged
 	}

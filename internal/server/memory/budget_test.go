@@ -69,7 +69,7 @@ func TestLargeRequestsWaitTheirTurnAndSmallOnesDoNot(t *testing.T) {
 		if !first.served.Load() || !overdrawn.served.Load() || third.served.Load() {
 			t.Fatalf("a full lane and one overdraft should be served: %+v", b.Usage())
 		}
-		if !start(holding(AllowanceBytes)).served.Load() || !start(holding(smallBytes)).served.Load() {
+		if !start(holding(allowanceBytes)).served.Load() || !start(holding(smallBytes)).served.Load() {
 			t.Error("a small request waits")
 		}
 		if time.Sleep(time.Hour); b.Usage().Evictions > 0 {

@@ -62,14 +62,14 @@ var (
 // ErrNoCatalog is the answer of Apache Kafka, and of an embedded broker.
 var ErrNoCatalog = errors.New("this cluster keeps no SQL tables or jobs: that takes brokers run by `broker serve`")
 
-// Refusal is a broker's error, in its own words.
-type Refusal struct {
+// refusalError is a broker's error, in its own words.
+type refusalError struct {
 	Code    error
 	Message string
 }
 
-func (r *Refusal) Error() string { return r.Message }
-func (r *Refusal) Unwrap() error { return r.Code }
+func (r *refusalError) Error() string { return r.Message }
+func (r *refusalError) Unwrap() error { return r.Code }
 
 // Ask sends a request to any broker.
 func Ask(ctx context.Context, client kmsg.Requestor, request Request) (reply Reply, _ error) {
@@ -85,7 +85,7 @@ func Ask(ctx context.Context, client kmsg.Requestor, request Request) (reply Rep
 	case !answered:
 		return reply, ErrNoCatalog
 	case response.ErrorCode != 0 && response.ErrorMessage != nil:
-		return reply, &Refusal{kerr.ErrorForCode(response.ErrorCode), *response.ErrorMessage}
+		return reply, &refusalError{kerr.ErrorForCode(response.ErrorCode), *response.ErrorMessage}
 	case response.ErrorCode != 0:
 		return reply, kerr.ErrorForCode(response.ErrorCode)
 	}

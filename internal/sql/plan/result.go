@@ -39,8 +39,8 @@ func (p *Plan) Compare(a, b value.Row) int {
 	return 0
 }
 
-// MaxResultBytes bounds the memory of a Result, as estimated.
-const MaxResultBytes = 1 << 30
+// maxResultBytes bounds the memory of a Result, as estimated.
+const maxResultBytes = 1 << 30
 
 // Result gathers the Rows of a plan. It is safe for concurrent use.
 type Result struct {
@@ -94,8 +94,8 @@ func (r *Result) Apply(row value.Row, retraction bool) error {
 	}
 	r.count, t.times = r.count+1, t.times+1
 	r.trim()
-	if r.bytes > MaxResultBytes {
-		return fmt.Errorf("the result takes more than %d MiB to keep in order: add a LIMIT, or write it to a table", MaxResultBytes>>20)
+	if r.bytes > maxResultBytes {
+		return fmt.Errorf("the result takes more than %d MiB to keep in order: add a LIMIT, or write it to a table", maxResultBytes>>20)
 	}
 	return nil
 }
@@ -135,13 +135,7 @@ func (r *Result) sorted() []*tally {
 	return all
 }
 
-// Full says that no further row can change the result.
-func (r *Result) Full() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.full()
-}
-
+// full says that no further row can change the result.
 func (r *Result) full() bool {
 	return r.plan.Limit == 0 || r.plan.Limit > 0 && !r.plan.Ordered && !r.updates && r.count >= r.plan.Offset+r.plan.Limit
 }

@@ -195,7 +195,7 @@ func TestAResultIsOrderedAndLimited(t *testing.T) {
 	for _, row := range result.Rows() {
 		got = append(got, r.text(row))
 	}
-	if want := []string{"1", "2321", "4642"}; !slices.Equal(got, want) || result.Full() {
+	if want := []string{"1", "2321", "4642"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

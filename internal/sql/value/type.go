@@ -33,8 +33,6 @@ var (
 	BytesType     = Type{Kind: Bytes}
 	DateType      = Type{Kind: Date}
 	TimestampType = Type{Kind: Timestamp}
-	IntervalType  = Type{Kind: Interval}
-	MonthsType    = Type{Kind: Months}
 )
 
 // DecimalType is the widest decimal with a scale.

@@ -15,20 +15,20 @@ type BadRecords struct {
 	Notify func(error) // told of each record that is skipped or dead-lettered; may be nil
 }
 
-// BadRecordError is a record that a step rejected.
-type BadRecordError struct {
+// badRecordError is a record that a step rejected.
+type badRecordError struct {
 	Origin string // empty if a timer made the record
 	Err    error
 }
 
-func (e *BadRecordError) Error() string {
+func (e *badRecordError) Error() string {
 	if e.Origin == "" {
 		return fmt.Sprintf("bad record: %v", e.Err)
 	}
 	return fmt.Sprintf("bad record at %s: %v", e.Origin, e.Err)
 }
 
-func (e *BadRecordError) Unwrap() error { return e.Err }
+func (e *badRecordError) Unwrap() error { return e.Err }
 
 // cause is the input that the task is working on, as it arrived.
 type cause struct {

@@ -120,12 +120,12 @@ func (s *Step) Reject(meta *Meta, err error) {
 		return
 	}
 	if !policy.Skip && policy.Topic == "" {
-		s.Fail(&BadRecordError{Origin: cause.origin(), Err: err})
+		s.Fail(&badRecordError{Origin: cause.origin(), Err: err})
 		return
 	}
 	s.Counts.Bad++
 	if policy.Notify != nil {
-		policy.Notify(fmt.Errorf("%v: %w", s.Node, &BadRecordError{Origin: cause.origin(), Err: err}))
+		policy.Notify(fmt.Errorf("%v: %w", s.Node, &badRecordError{Origin: cause.origin(), Err: err}))
 	}
 	if policy.Topic != "" {
 		s.task.write(cause.deadLetter(policy.Topic, meta, s, err))

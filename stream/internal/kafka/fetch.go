@@ -15,8 +15,8 @@ type Batch struct {
 	From, Next, End int64
 }
 
-// Fetch reads committed records with one request, which does not wait. It reads at least a batch, if there is one.
-func (c *Conn) Fetch(ctx context.Context, partition Partition, from int64, maxBytes int32) (batch Batch, err error) {
+// fetchRetrying reads committed records with one request, which does not wait. It reads at least a batch, if there is one.
+func (c *Conn) fetchRetrying(ctx context.Context, partition Partition, from int64, maxBytes int32) (batch Batch, err error) {
 	err = retry(ctx, func() error {
 		batch, err = c.fetch(ctx, partition, from, maxBytes)
 		return err
@@ -59,7 +59,7 @@ func (c *Conn) fetch(ctx context.Context, partition Partition, from int64, maxBy
 // open transactions.
 func (c *Conn) Scan(ctx context.Context, partition Partition, from int64, visit func(*kgo.Record) error) (int64, error) {
 	for stalls := 0; ; {
-		batch, err := c.Fetch(ctx, partition, from, 1<<20)
+		batch, err := c.fetchRetrying(ctx, partition, from, 1<<20)
 		if err != nil {
 			return from, err
 		}

@@ -42,7 +42,7 @@ type deployment struct {
 
 // deploy makes the job's manifest and topics fit the pipeline. Any number of workers can do so at once, and one that
 // dies on the way leaves nothing that the next does not finish.
-func (w *Worker) deploy(ctx context.Context) (*deployment, error) {
+func (w *clusterWorker) deploy(ctx context.Context) (*deployment, error) {
 	for {
 		stored, err := w.log.Read(ctx)
 		if err != nil {
@@ -109,7 +109,7 @@ func partitionsOf(topic string, count int) (partitions []kafka.Partition) {
 
 // checkHandover says whether the steps may change now: two versions never run side by side, and a repartition that
 // goes must have been read.
-func (w *Worker) checkHandover(ctx context.Context, stored, next manifest.Manifest) error {
+func (w *clusterWorker) checkHandover(ctx context.Context, stored, next manifest.Manifest) error {
 	if len(stored.Steps) == 0 {
 		return nil
 	}
@@ -144,7 +144,7 @@ func (w *Worker) checkHandover(ctx context.Context, stored, next manifest.Manife
 
 var errUnread = errors.New("unread records")
 
-func (w *Worker) checkDrained(ctx context.Context, partitions []kafka.Partition) error {
+func (w *clusterWorker) checkDrained(ctx context.Context, partitions []kafka.Partition) error {
 	starts, err := w.conn.Offsets(ctx, kafka.Earliest, partitions)
 	if err != nil {
 		return err
@@ -209,7 +209,7 @@ func topicConfigs(topic manifest.Topic) map[string]string {
 }
 
 // adopt checks that a manifest's topics are the ones that it made, and creates the sinks.
-func (w *Worker) adopt(ctx context.Context, stored manifest.Manifest) (*deployment, error) {
+func (w *clusterWorker) adopt(ctx context.Context, stored manifest.Manifest) (*deployment, error) {
 	topics, err := w.conn.Topics(ctx, internalPatience, stored.AllTopics()...)
 	if err != nil {
 		return nil, err

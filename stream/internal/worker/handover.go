@@ -188,9 +188,9 @@ func (s *session) settle() error {
 	s.offer(view)
 	s.publish()
 	if s.restoring != nil {
-		s.setState(Restoring, nil)
+		s.setState(stateRestoring, nil)
 	} else {
-		s.setState(Running, nil)
+		s.setState(stateRunning, nil)
 	}
 	return s.intake.set(inlets)
 }

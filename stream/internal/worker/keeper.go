@@ -17,7 +17,7 @@ import (
 
 // keeper does a session's chores in the background, twice in each session timeout.
 type keeper struct {
-	worker     *Worker
+	worker     *clusterWorker
 	deployment *deployment
 	wake       alarm
 	cancel     context.CancelFunc
@@ -28,7 +28,7 @@ type keeper struct {
 	untrimmed map[kafka.Partition]int64
 }
 
-func startKeeper(w *Worker, d *deployment) *keeper {
+func startKeeper(w *clusterWorker, d *deployment) *keeper {
 	ctx, cancel := context.WithCancel(context.Background())
 	k := &keeper{worker: w, deployment: d, wake: newAlarm(), cancel: cancel, done: make(chan struct{}), untrimmed: map[kafka.Partition]int64{}}
 	go k.run(ctx)

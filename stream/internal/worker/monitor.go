@@ -22,14 +22,14 @@ type State string
 
 // The states, which package stream describes.
 const (
-	Starting  State = "starting"
-	Waiting   State = "waiting"
-	Restoring State = "restoring"
-	Running   State = "running"
-	Retrying  State = "retrying"
-	Finished  State = "finished"
-	Stopped   State = "stopped"
-	Failed    State = "failed"
+	stateStarting  State = "starting"
+	stateWaiting   State = "waiting"
+	stateRestoring State = "restoring"
+	stateRunning   State = "running"
+	stateRetrying  State = "retrying"
+	stateFinished  State = "finished"
+	stateStopped   State = "stopped"
+	stateFailed    State = "failed"
 )
 
 // Report is a worker as of its last commit.
@@ -112,7 +112,7 @@ type monitor struct {
 const writerWeight = math.MaxInt32
 
 func newMonitor(plan *flow.Plan) *monitor {
-	return &monitor{plan: plan, report: Report{State: Starting}, latest: map[taskKey]TaskReport{}, viewLock: semaphore.NewWeighted(writerWeight)}
+	return &monitor{plan: plan, report: Report{State: stateStarting}, latest: map[taskKey]TaskReport{}, viewLock: semaphore.NewWeighted(writerWeight)}
 }
 
 // Report implements Runner.
@@ -160,13 +160,13 @@ func (m *monitor) addRestored(records int) {
 func (m *monitor) conclude(err error, finished bool, ifStopped error) error {
 	switch {
 	case err != nil:
-		m.setState(Failed, err)
+		m.setState(stateFailed, err)
 		return err
 	case finished:
-		m.setState(Finished, nil)
+		m.setState(stateFinished, nil)
 		return nil
 	}
-	m.setState(Stopped, nil)
+	m.setState(stateStopped, nil)
 	return ifStopped
 }
 
@@ -202,7 +202,7 @@ func (m *monitor) Lookup(ctx context.Context, node *flow.Node, collection string
 		if !errors.Is(err, errUnsettled) {
 			return value, found, err
 		}
-		if state := m.Report().State; state == Finished || state == Stopped || state == Failed {
+		if state := m.Report().State; state == stateFinished || state == stateStopped || state == stateFailed {
 			return nil, false, fmt.Errorf("the job has %s, so its state cannot be looked up", state)
 		}
 		if err := kafka.Sleep(ctx, 10*time.Millisecond); err != nil {

@@ -23,7 +23,7 @@ const transactionMargin = 30 * time.Second
 // session is a worker's time with one producer and one manifest. One goroutine runs it in rounds, each of which lets
 // the tasks work side by side. All the tasks commit in one transaction.
 type session struct {
-	*Worker
+	*clusterWorker
 	*deployment
 	// lasting outlives the run's context, for writing and committing.
 	lasting    context.Context
@@ -40,8 +40,8 @@ type session struct {
 	commitAt time.Time
 }
 
-func newSession(ctx, lasting context.Context, w *Worker, d *deployment) (s *session, err error) {
-	s = &session{Worker: w, deployment: d, lasting: lasting, intake: newIntake(w.conn, w.config, w.wake)}
+func newSession(ctx, lasting context.Context, w *clusterWorker, d *deployment) (s *session, err error) {
+	s = &session{clusterWorker: w, deployment: d, lasting: lasting, intake: newIntake(w.conn, w.config, w.wake)}
 	s.room.Store(int64(w.config.InFlightBytes))
 	writing := d.writing
 	writing.Linger = min(w.config.CommitInterval, tick)

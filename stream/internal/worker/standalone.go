@@ -192,7 +192,7 @@ func (s *standalone) open(ctx, lasting context.Context) (err error) {
 		return err
 	}
 	err = s.process(ctx)
-	s.setState(Running, nil)
+	s.setState(stateRunning, nil)
 	return err
 }
 

@@ -28,9 +28,9 @@ const (
 	standbyInterval = 500 * time.Millisecond
 )
 
-// Worker is one of the processes that share a job. It runs one session after another: any failure that may pass ends
+// clusterWorker is one of the processes that share a job. It runs one session after another: any failure that may pass ends
 // the session, and the next starts from the last commit.
-type Worker struct {
+type clusterWorker struct {
 	*monitor
 	config Config
 	// id is the worker's transactional id, and its client id in the group.
@@ -48,7 +48,7 @@ func idPrefix(job string) string { return job + ".worker." }
 
 // Start returns a worker once the pipeline is known to fit its job.
 func Start(ctx context.Context, config Config) (Runner, error) {
-	w := &Worker{monitor: newMonitor(config.Plan), config: config, id: idPrefix(config.Job) + strings.ToLower(rand.Text()[:16]), wake: newAlarm()}
+	w := &clusterWorker{monitor: newMonitor(config.Plan), config: config, id: idPrefix(config.Job) + strings.ToLower(rand.Text()[:16]), wake: newAlarm()}
 	var err error
 	if w.conn, err = kafka.Dial(ctx, config.Client, w.id); err != nil {
 		return nil, err
@@ -73,14 +73,14 @@ func Start(ctx context.Context, config Config) (Runner, error) {
 	return w, nil
 }
 
-func (w *Worker) prepare(ctx context.Context) (err error) {
+func (w *clusterWorker) prepare(ctx context.Context) (err error) {
 	if err := w.evictPredecessor(ctx); err != nil {
 		return err
 	}
 	w.prepared, err = w.deploy(ctx)
 	switch {
 	case errors.Is(err, errOtherVersion):
-		w.setState(Waiting, err)
+		w.setState(stateWaiting, err)
 		return nil
 	case err == nil && w.log.Finished():
 		return fmt.Errorf("job %s: %w; reset it to run it again", w.config.Job, ErrFinished)
@@ -89,7 +89,7 @@ func (w *Worker) prepare(ctx context.Context) (err error) {
 }
 
 // evictPredecessor spares the group the session timeout of a worker that was killed, and is now started again.
-func (w *Worker) evictPredecessor(ctx context.Context) error {
+func (w *clusterWorker) evictPredecessor(ctx context.Context) error {
 	if w.folder.Predecessor == "" {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (w *Worker) evictPredecessor(ctx context.Context) error {
 }
 
 // Run implements Runner.
-func (w *Worker) Run(ctx context.Context) error {
+func (w *clusterWorker) Run(ctx context.Context) error {
 	lasting, release := outlast(ctx)
 	defer release()
 	err := w.runSessions(ctx, lasting)
@@ -121,7 +121,7 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 // runSessions returns nil when the job has finished or ctx has ended.
-func (w *Worker) runSessions(ctx, lasting context.Context) error {
+func (w *clusterWorker) runSessions(ctx, lasting context.Context) error {
 	for delay := firstRetryDelay; ; {
 		began := time.Now()
 		err := w.runSession(ctx, lasting)
@@ -133,13 +133,13 @@ func (w *Worker) runSessions(ctx, lasting context.Context) error {
 		case err == nil, ctx.Err() != nil && errors.Is(err, ctx.Err()):
 			return nil
 		case errors.Is(err, errOtherVersion):
-			if wait = standbyInterval; w.setState(Waiting, err) {
+			if wait = standbyInterval; w.setState(stateWaiting, err) {
 				w.config.Logger.Info("waiting for the workers with another version of the pipeline to stop")
 			}
 		case errors.Is(err, errOutdated):
 			w.config.Logger.Info("starting again from the last commit", "reason", err)
 		case kafka.Passes(err), errors.Is(err, flow.ErrUnavailable):
-			w.setState(Retrying, err)
+			w.setState(stateRetrying, err)
 			w.config.Logger.Warn("going back to the last commit", "error", err, "wait", delay)
 			wait, delay = delay, min(2*delay, maxRetryDelay)
 		default:
@@ -151,7 +151,7 @@ func (w *Worker) runSessions(ctx, lasting context.Context) error {
 	}
 }
 
-func (w *Worker) runSession(ctx, lasting context.Context) (err error) {
+func (w *clusterWorker) runSession(ctx, lasting context.Context) (err error) {
 	d := w.prepared
 	if w.prepared = nil; d == nil {
 		if d, err = w.deploy(ctx); err != nil {

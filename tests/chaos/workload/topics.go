@@ -49,14 +49,6 @@ func partitionsOf(topics ...topic) (partitions []history.Partition) {
 
 func isTrimmed(p history.Partition) bool { return p.Topic == expiring.Name || p.Topic == capped.Name }
 
-// Topics names the topics that the clients use.
-func (r *Run) Topics() (names []string) {
-	for _, t := range topics {
-		names = append(names, t.Name)
-	}
-	return names
-}
-
 func (t topic) allConfigs() map[string]*string {
 	configs := map[string]string{
 		"internal.segment.bytes": strconv.Itoa(segmentBytes),
