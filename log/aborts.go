@@ -44,11 +44,7 @@ func decodeAbort(encoded []byte) (abort Abort) {
 // RecordAbort lists an abort whose marker is the last batch appended.
 func (l *Log) RecordAbort(abort Abort) error {
 	active := &l.state.segments[len(l.state.segments)-1]
-	err := l.files.with(l.path(*active, abortsSuffix), storage.Create, func(file storage.File) error {
-		_, err := file.WriteAt(abort.appendTo(nil), active.aborts*abortBytes)
-		return err
-	})
-	if err != nil {
+	if err := l.writeAt(l.path(*active, abortsSuffix), abort.appendTo(nil), active.aborts*abortBytes); err != nil {
 		return err
 	}
 	l.mu.Lock()

@@ -153,11 +153,7 @@ func (l *Log) FlushIndex() error {
 		return err
 	}
 	active := &l.state.segments[len(l.state.segments)-1]
-	err := l.files.with(l.path(*active, indexSuffix), storage.Create, func(file storage.File) error {
-		_, err := file.WriteAt(encodeIndex(l.pending), active.indexed*indexEntryBytes)
-		return err
-	})
-	if err != nil {
+	if err := l.writeAt(l.path(*active, indexSuffix), encodeIndex(l.pending), active.indexed*indexEntryBytes); err != nil {
 		return err
 	}
 	l.mu.Lock()
@@ -165,6 +161,14 @@ func (l *Log) FlushIndex() error {
 	active.indexed += int64(len(l.pending))
 	l.pending = nil // Readers may still hold the old slice.
 	return nil
+}
+
+// writeAt writes to a file, which it creates if need be.
+func (l *Log) writeAt(path string, data []byte, position int64) error {
+	return l.files.with(path, storage.Create, func(file storage.File) error {
+		_, err := file.WriteAt(data, position)
+		return err
+	})
 }
 
 // cutToState removes what was written after the state that the log was opened with.

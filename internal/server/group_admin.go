@@ -22,31 +22,41 @@ func (s *Server) groupAdminAPIs() []api {
 	}
 }
 
-// listGroups lists the groups that this broker coordinates. Clients ask every broker.
-func (s *Server) listGroups(ctx context.Context, from caller, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
-	resp := kmsg.NewPtrListGroupsResponse()
+// listLed calls list for each partition of a coordinator's topic that this broker leads, up to the first error.
+func (s *Server) listLed(name string, list func(index int32) error) error {
 	view := s.member.View()
-	topic := view.Topic(offsetsTopic)
+	topic := view.Topic(name)
 	if topic == nil {
-		return resp
+		return nil
 	}
 	for index := range int32(len(topic.Partitions)) {
 		if view.Partition(topic, index).Leader != s.member.ID() {
 			continue
 		}
-		var listed []kmsg.ListGroupsResponseGroup
-		partition, err := s.loadedPartition(ctx, index)
-		if err == nil {
-			err = partition.Do(ctx, func(m *groupMachine, _ time.Time) { listed = m.List(req) })
-		}
+		err := list(index)
 		if errors.Is(err, kerr.NotCoordinator) {
-			// Its groups are between brokers. Asking again is better than a list without them.
-			err = kerr.CoordinatorLoadInProgress
+			// What it holds is between brokers. Asking again is better than a list without that.
+			return kerr.CoordinatorLoadInProgress
 		}
 		if err != nil {
-			return &kmsg.ListGroupsResponse{ErrorCode: protocol.ErrorCode(err)}
+			return err
 		}
-		resp.Groups = append(resp.Groups, listed...)
+	}
+	return nil
+}
+
+// listGroups lists the groups that this broker coordinates. Clients ask every broker.
+func (s *Server) listGroups(ctx context.Context, from caller, req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+	resp := kmsg.NewPtrListGroupsResponse()
+	err := s.listLed(offsetsTopic, func(index int32) error {
+		partition, err := s.loadedPartition(ctx, index)
+		if err != nil {
+			return err
+		}
+		return partition.Do(ctx, func(m *groupMachine, _ time.Time) { resp.Groups = append(resp.Groups, m.List(req)...) })
+	})
+	if err != nil {
+		return &kmsg.ListGroupsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
 	if !s.permits(from, acl.Describe, acl.Cluster()) {
 		resp.Groups = slices.DeleteFunc(resp.Groups, func(g kmsg.ListGroupsResponseGroup) bool {

@@ -2,11 +2,9 @@ package server
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sillage-io/sillage/internal/auth/acl"
@@ -89,28 +87,18 @@ func (s *Server) listTransactions(ctx context.Context, from caller, req *kmsg.Li
 	if err != nil {
 		return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
-	resp, view := &kmsg.ListTransactionsResponse{UnknownStateFilters: filter.UnknownStates}, s.member.View()
-	topic := view.Topic(transactionTopic)
-	if topic == nil {
-		return resp
-	}
-	for index := range int32(len(topic.Partitions)) {
-		if view.Partition(topic, index).Leader != s.member.ID() {
-			continue
-		}
+	resp := &kmsg.ListTransactionsResponse{UnknownStateFilters: filter.UnknownStates}
+	err = s.listLed(transactionTopic, func(index int32) error {
 		partition, err := s.loadedTxnPartition(ctx, index)
-		if err == nil {
-			err = partition.Do(ctx, func(m *txnMachine, now time.Time) {
-				resp.TransactionStates = append(resp.TransactionStates, m.List(now, filter)...)
-			})
-		}
-		if errors.Is(err, kerr.NotCoordinator) {
-			// Its ids are between brokers. Asking again is better than a list without them.
-			err = kerr.CoordinatorLoadInProgress
-		}
 		if err != nil {
-			return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
+			return err
 		}
+		return partition.Do(ctx, func(m *txnMachine, now time.Time) {
+			resp.TransactionStates = append(resp.TransactionStates, m.List(now, filter)...)
+		})
+	})
+	if err != nil {
+		return &kmsg.ListTransactionsResponse{ErrorCode: protocol.ErrorCode(err)}
 	}
 	resp.TransactionStates = slices.DeleteFunc(resp.TransactionStates, func(listed kmsg.ListTransactionsResponseTransactionState) bool {
 		return !s.permits(from, acl.Describe, acl.TransactionalID(listed.TransactionalID))

@@ -15,24 +15,34 @@ import (
 
 // Reset makes a stopped job forget its state and offsets, and start again from config.StartMillis.
 func Reset(ctx context.Context, config Config) error {
-	conn, err := kafka.Dial(ctx, config.Client, "")
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	log := manifest.NewLog(conn, config.Job)
-	stored, err := log.Read(ctx)
-	if err != nil {
-		return err
-	}
-	if stored.Revision == 0 {
-		return fmt.Errorf("there is no job %s: topic %s does not exist, or is empty", config.Job, log.Topic())
-	}
-	return wipe(ctx, conn, log, config, stored)
+	return withManifest(ctx, config, func(conn *kafka.Conn, log *manifest.Log, stored manifest.Manifest) error {
+		if stored.Revision == 0 {
+			return fmt.Errorf("there is no job %s: topic %s does not exist, or is empty", config.Job, log.Topic())
+		}
+		return wipe(ctx, conn, log, config, stored)
+	})
 }
 
 // Delete removes all that a stopped job has stored, apart from its results.
 func Delete(ctx context.Context, config Config) error {
+	err := withManifest(ctx, config, func(conn *kafka.Conn, log *manifest.Log, stored manifest.Manifest) error {
+		if stored.Revision == 0 {
+			return nil
+		}
+		// If this is cut short, what is left is a job that has been reset.
+		if err := wipe(ctx, conn, log, config, stored); err != nil {
+			return err
+		}
+		return conn.Delete(ctx, log.Topic())
+	})
+	if err != nil || config.StateDir == "" {
+		return err
+	}
+	return store.Remove(config.StateDir)
+}
+
+// withManifest connects for as long as act runs, and gives it what the job has stored.
+func withManifest(ctx context.Context, config Config, act func(*kafka.Conn, *manifest.Log, manifest.Manifest) error) error {
 	conn, err := kafka.Dial(ctx, config.Client, "")
 	if err != nil {
 		return err
@@ -40,16 +50,10 @@ func Delete(ctx context.Context, config Config) error {
 	defer conn.Close()
 	log := manifest.NewLog(conn, config.Job)
 	stored, err := log.Read(ctx)
-	if err == nil && stored.Revision > 0 {
-		// If this is cut short, what is left is a job that has been reset.
-		if err = wipe(ctx, conn, log, config, stored); err == nil {
-			err = conn.Delete(ctx, log.Topic())
-		}
-	}
-	if err != nil || config.StateDir == "" {
+	if err != nil {
 		return err
 	}
-	return store.Remove(config.StateDir)
+	return act(conn, log, stored)
 }
 
 func wipe(ctx context.Context, conn *kafka.Conn, log *manifest.Log, config Config, stored manifest.Manifest) error {
