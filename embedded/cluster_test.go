@@ -11,14 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sillage-io/sillage/embedded"
+	"github.com/sillage-io/sillage/internal/expect"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.NoError
 
 func connectToAll(t *testing.T, cluster *embedded.Cluster, options ...kgo.Opt) *kgo.Client {
 	t.Helper()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/protocol/batchtest"
 	"github.com/sillage-io/sillage/storage"
@@ -24,19 +25,9 @@ const testDir = "/p"
 
 var neverRoll = Placement{SegmentBytes: math.MaxInt32, SegmentMs: math.MaxInt64}
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
-func wantError(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
-}
+var wantError = expect.Error
 
 func openOn(fsys storage.FS, state State) *Log { return Open(NewFiles(fsys, 8), testDir, state) }
 

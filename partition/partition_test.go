@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/log"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/protocol/batchtest"
@@ -20,19 +21,9 @@ const stateDir = "/state"
 
 var first, second = ID{Topic: [16]byte{1}}, ID{Topic: [16]byte{1}, Index: 1}
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
-func wantError(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
-}
+var wantError = expect.Error
 
 // replica is a set on a simulated disk, with the test in the place of Raft.
 type replica struct {

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/replication"
 	"github.com/sillage-io/sillage/replication/peer"
 	"github.com/sillage-io/sillage/storage"
@@ -23,19 +24,9 @@ const journalDir = "/data/shards/1/journal"
 
 var errRefused = errors.New("the machine refuses")
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
-func wantError(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
-}
+var wantError = expect.Error
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()

@@ -15,23 +15,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/storage"
 	"github.com/sillage-io/sillage/storage/crashfs"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
-func wantError(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
-}
+var wantError = expect.Error
 
 // onBoth runs a test on the real file system and on the fake, which must behave alike.
 func onBoth(t *testing.T, test func(t *testing.T, fsys storage.FS, dir string)) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sillage-io/sillage/internal/cluster"
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/partition"
 	"github.com/sillage-io/sillage/protocol"
@@ -24,12 +25,7 @@ const (
 	patience  = 2 * time.Minute // for a broker's whole life
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()

@@ -11,18 +11,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sillage-io/sillage/internal/cluster"
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/protocol/batchtest"
 	"github.com/sillage-io/sillage/storage/crashfs"
 )
 
-func wantError(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
-}
+var wantError = expect.Error
 
 func (b *broker) fill(replica cluster.Replica, batches int) {
 	b.t.Helper()

@@ -6,16 +6,12 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/storage"
 	"github.com/sillage-io/sillage/storage/crashfs"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.NoError
 
 // boot starts the disk as a new process would, and opens its one file.
 func boot(t *testing.T, r Rig, failing crashfs.Kind, want string) storage.File {

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/storage"
 	"github.com/sillage-io/sillage/storage/crashfs"
 )
@@ -23,12 +24,7 @@ const (
 	block   = storage.BlockSize
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 func newDisk(t testing.TB) *crashfs.FS {
 	disk := crashfs.New()

@@ -12,18 +12,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/storage"
 	"github.com/sillage-io/sillage/storage/crashfs"
 )
 
 var ours = Membership{ClusterID: "ours"}
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 type testPeer struct {
 	*Network

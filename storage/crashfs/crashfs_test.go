@@ -9,16 +9,12 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/storage"
 	"github.com/sillage-io/sillage/storage/crashfs"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 func files(t *testing.T, fsys storage.FS) map[string]string {
 	t.Helper()

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/internal/settings"
 	"github.com/sillage-io/sillage/tests/harness"
 )
@@ -97,12 +98,7 @@ func onlyOnSillage(t *testing.T) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.NoError
 
 func equal(t *testing.T, what string, got, want any) {
 	t.Helper()

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -39,12 +40,7 @@ func startOwnBroker(t *testing.T) *harness.Broker {
 	return broker
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 // eventually polls until condition returns nil.
 func eventually(t *testing.T, condition func() error) {

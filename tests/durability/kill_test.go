@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -83,12 +84,7 @@ func (l *ledger) await(ctx context.Context, t *testing.T, count int) {
 	}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 func connect(t *testing.T, broker *harness.Broker, options ...kgo.Opt) *kgo.Client {
 	t.Helper()

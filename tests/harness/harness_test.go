@@ -9,16 +9,13 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/sillage-io/sillage/internal/expect"
 )
 
 const roleVariable = "SILLAGE_TEST_ROLE"
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.NoError
 
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()

@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -53,12 +54,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 func eventually(t *testing.T, what string, attempt func() error) {
 	t.Helper()

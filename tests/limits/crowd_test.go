@@ -23,6 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -43,12 +44,7 @@ const (
 	manyPartitions = 10_000
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.NoError
 
 func residentBytes(t *testing.T, broker *harness.Broker, field string) int64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", broker.PID()))

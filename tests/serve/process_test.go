@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -160,12 +161,7 @@ func wantClosed(t *testing.T, addr string) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.NoError
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -44,9 +45,4 @@ func TestTheReferencesExamplesGiveTheirResults(t *testing.T) {
 	}
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/tests/harness"
 )
 
@@ -163,12 +164,7 @@ func mustSucceed(t *testing.T, what string, code int16) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.NoError
 
 // wantMessage checks that an error comes with words. They need not be Kafka's.
 func wantMessage(t *testing.T, message *string) {

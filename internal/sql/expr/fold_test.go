@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/internal/sql/expr"
 	"github.com/sillage-io/sillage/internal/sql/value"
 )
@@ -27,12 +28,7 @@ func foldOf(t *testing.T, of value.Type, retracts bool, names ...string) expr.Fo
 	return fold
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 // totalsOf adds values, and then stores and reads the totals.
 func totalsOf(t *testing.T, fold expr.Fold, values []value.Value) *expr.Totals {

@@ -10,14 +10,11 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/sillage-io/sillage/internal/expect"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = expect.NoError
 
 func open(t *testing.T, dir string) *Folder {
 	t.Helper()
