@@ -1,5 +1,7 @@
 // Command chaos runs real brokers and clients under a seeded mix of faults, and checks what the clients saw.
 // See docs/testing.md.
+//
+// It is not offered to other programs as a package.
 package main
 
 import (

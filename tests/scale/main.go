@@ -4,6 +4,8 @@
 //	go run ./tests/scale partitions
 //	go run ./tests/scale growth
 //	go run ./tests/scale soak
+//
+// It is not offered to other programs as a package.
 package main
 
 import (

@@ -3,6 +3,8 @@
 // daily-fares instead, and carries on where it was if it is stopped and run again.
 //
 //	go run ./stream/examples/fares taxis.csv
+//
+// It is not offered to other programs as a package.
 package main
 
 import (

@@ -4,6 +4,8 @@
 //	go run ./stream/examples/scores &
 //	echo '{"team":"red","points":5,"at":"'$(date -u +%FT%TZ)'"}' | broker produce scores
 //	broker consume totals
+//
+// It is not offered to other programs as a package.
 package main
 
 import (

@@ -4,6 +4,8 @@
 //
 // A sink can be given a record again after a failure. Here that does no harm: the row's key is the team and the
 // window, and the replay ends with the latest total.
+//
+// It is not offered to other programs as a package.
 package main
 
 import (
