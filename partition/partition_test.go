@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sillage-io/sillage/internal/expect"
 	"github.com/sillage-io/sillage/log"
 	"github.com/sillage-io/sillage/protocol"
 	"github.com/sillage-io/sillage/protocol/batchtest"
@@ -20,19 +21,9 @@ const stateDir = "/state"
 
 var first, second = ID{Topic: [16]byte{1}}, ID{Topic: [16]byte{1}, Index: 1}
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
-func wantError(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got error %v, want %v", err, want)
-	}
-}
+var wantError = expect.Error
 
 // replica is a set on a simulated disk, with the test in the place of Raft.
 type replica struct {
@@ -168,8 +159,8 @@ func TestStaleOpenAndCloseAreRejected(t *testing.T) {
 	check(t, r.apply(CloseEntry(5, []ID{first})).Err)
 	r.checkpoint()
 	check(t, r.Load())
-	wantError(t, r.apply(OpenEntry(4, []Opening{{ID: first, Generation: 1}})).Err, ErrStale)
-	wantError(t, r.apply(CloseEntry(4, []ID{second})).Err, ErrStale)
+	wantError(t, r.apply(OpenEntry(4, []Opening{{ID: first, Generation: 1}})).Err, errStale)
+	wantError(t, r.apply(CloseEntry(4, []ID{second})).Err, errStale)
 	check(t, r.apply(OpenEntry(5, []Opening{{ID: second, Generation: 1}})).Err)
 	if _, end := r.Get(second).Bounds(); r.Get(first) != nil || end != 1 {
 		t.Fatal("a stale or repeated entry changed the set")
