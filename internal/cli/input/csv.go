@@ -139,7 +139,7 @@ func (t *table) object(cells [][]byte, lineBytes int, times TimeFormat) ([]byte,
 			return nil, fmt.Errorf("%s in column %q is not a JSON number; correct it, or take the column out of --number-fields", excerpt(cell), c.name)
 		}
 	}
-	if out = append(out, '}'); len(out) > MaxLineBytes {
+	if out = append(out, '}'); len(out) > maxLineBytes {
 		return nil, fmt.Errorf("as JSON the row is %w", errLineTooLong)
 	}
 	return out, nil

@@ -11,7 +11,7 @@ import (
 // cell is open. encoding/csv would not do: it rewrites CRLF inside a cell, has
 // no size limit, and takes a bare quote (5" disk) only along with broken ones.
 func (r *Reader) readCells(line []byte, delimiter byte) ([][]byte, error) {
-	cells := make([][]byte, 0, min(bytes.Count(line, []byte{delimiter})+1, MaxColumns))
+	cells := make([][]byte, 0, min(bytes.Count(line, []byte{delimiter})+1, maxColumns))
 	rowBytes := len(line)
 	nextLine := func() ([]byte, error) {
 		line, err := r.lines.next()
@@ -21,12 +21,12 @@ func (r *Reader) readCells(line []byte, delimiter byte) ([][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if rowBytes += len(r.lines.ending) + len(line); rowBytes > MaxLineBytes {
+		if rowBytes += len(r.lines.ending) + len(line); rowBytes > maxLineBytes {
 			return nil, fmt.Errorf("the row is %w; is the quote that opens cell %d closed?", errLineTooLong, len(cells)+1)
 		}
 		return line, checkText(line)
 	}
-	for len(cells) < MaxColumns {
+	for len(cells) < maxColumns {
 		var cell []byte
 		if quoted, ok := cutOpeningQuote(line, delimiter); ok {
 			var err error
@@ -47,7 +47,7 @@ func (r *Reader) readCells(line []byte, delimiter byte) ([][]byte, error) {
 		}
 		line = line[1:]
 	}
-	return nil, fmt.Errorf("the row has more than the limit of %d cells", MaxColumns)
+	return nil, fmt.Errorf("the row has more than the limit of %d cells", maxColumns)
 }
 
 // readQuoted returns a quoted cell and what follows its closing quote.

@@ -22,10 +22,10 @@ const (
 )
 
 const (
-	// MaxLineBytes bounds a line, a CSV row and the JSON object made from a row.
-	MaxLineBytes = 16 << 20
-	// MaxColumns bounds a CSV row. It is the width of a spreadsheet.
-	MaxColumns = 16384
+	// maxLineBytes bounds a line, a CSV row and the JSON object made from a row.
+	maxLineBytes = 16 << 20
+	// maxColumns bounds a CSV row. It is the width of a spreadsheet.
+	maxColumns = 16384
 )
 
 // Options mirror the flags of the produce command, which errors name.

@@ -164,7 +164,7 @@ func TestFaultsNameTheLineAndCause(t *testing.T) {
 		{"\xff\xfea\x00b", Options{Format: Lines}, 1, "cut short"},
 		{"\xff\xfe\x00\x00", csvOptions, 1, "UTF-32"},
 		{"\x1f\x8b\x08", csvOptions, 1, "gunzip"},
-		{strings.Repeat("a,", MaxColumns) + "a", csvOptions, 1, "limit of 16384 cells"},
+		{strings.Repeat("a,", maxColumns) + "a", csvOptions, 1, "limit of 16384 cells"},
 		{"a,b\n", Options{Format: CSV, KeyField: "c"}, 1, `--key-field "c" is not a column; the header on line 1 has "a", "b"`},
 		{"a,b\n,1\n", Options{Format: CSV, TimeField: "a"}, 2, "is empty"},
 		{"a,b\n01/02/2024,1\n", Options{Format: CSV, TimeField: "a"}, 2, "--time-format dmy"},

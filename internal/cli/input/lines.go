@@ -10,7 +10,7 @@ import (
 
 const readBufferBytes = 64 << 10
 
-var errLineTooLong = fmt.Errorf("longer than the limit of %d MiB", MaxLineBytes>>20)
+var errLineTooLong = fmt.Errorf("longer than the limit of %d MiB", maxLineBytes>>20)
 
 // lineReader splits text at LF and CRLF, and optionally at a lone CR.
 type lineReader struct {
@@ -60,14 +60,14 @@ func (l *lineReader) next() ([]byte, error) {
 		}
 		line = append(line, chunk...)
 		_, _ = l.text.Discard(len(chunk))
-		if len(line) > MaxLineBytes+len("\r") {
+		if len(line) > maxLineBytes+len("\r") {
 			return nil, errLineTooLong
 		}
 	}
 }
 
 func (l *lineReader) finish(line []byte) ([]byte, error) {
-	if len(line) > MaxLineBytes {
+	if len(line) > maxLineBytes {
 		return nil, errLineTooLong
 	}
 	l.count++

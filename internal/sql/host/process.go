@@ -29,8 +29,8 @@ const (
 	maxTextBytes   = 1024
 )
 
-// MaxReportBytes bounds a line from a process.
-const MaxReportBytes = 8 << 20
+// maxReportBytes bounds a line from a process.
+const maxReportBytes = 8 << 20
 
 var errEnded = errors.New("its process ended")
 
@@ -130,7 +130,7 @@ func environment() []string {
 
 func (p *process) readReports(reports io.Reader) {
 	lines := bufio.NewScanner(reports)
-	lines.Buffer(nil, MaxReportBytes)
+	lines.Buffer(nil, maxReportBytes)
 	for lines.Scan() {
 		var report Report
 		if err := decode(lines.Bytes(), &report); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -53,24 +52,16 @@ func (w *worker) runStatement(ctx context.Context, s *session.Session, statement
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- s.Run(ctx, statement, out) }()
-	ticker := time.NewTicker(reportInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case err := <-ended:
-			if errors.Is(err, errEnoughRows) {
-				err = nil
-			}
-			out.finish(err)
-			return errors.Join(err, w.tell(out))
-		case <-ticker.C:
+	run := func() error {
+		err := s.Run(ctx, statement, out)
+		if errors.Is(err, errEnoughRows) {
+			err = nil
 		}
-		if err := w.tell(out); err != nil {
-			return err
-		}
+		out.finish(err)
+		return err
 	}
+	err := reportDuring(run, func() error { return w.tell(out) })
+	return errors.Join(err, w.tell(out))
 }
 
 func (w *worker) tell(out *result) error {

@@ -13,7 +13,7 @@ import (
 const (
 	maxShownRows = 1000
 	maxCellBytes = 4 << 10
-	// maxShownBytes keeps a result within host.MaxReportBytes, though JSON may spell a byte with six.
+	// maxShownBytes keeps a result within the broker's limit on a report, though JSON may spell a byte with six.
 	maxShownBytes = 1 << 20
 	maxShownNotes = 20
 	// cellOverheadBytes counts for a cell's quotes and comma.

@@ -85,23 +85,26 @@ func (w *worker) runJob(ctx context.Context, registry plan.Registry) error {
 	if err != nil {
 		return err
 	}
-	return w.watch(job)
+	defer w.measure(job)
+	return reportDuring(job.Wait, func() error {
+		w.measure(job)
+		return w.parent.Tell(w.report)
+	})
 }
 
-func (w *worker) watch(job *stream.Job) error {
+// reportDuring calls report at intervals, until work ends or a report fails.
+func reportDuring(work, report func() error) error {
 	ended := make(chan error, 1)
-	go func() { ended <- job.Wait() }()
+	go func() { ended <- work() }()
 	ticker := time.NewTicker(reportInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case err := <-ended:
-			w.measure(job)
 			return err
 		case <-ticker.C:
 		}
-		w.measure(job)
-		if err := w.parent.Tell(w.report); err != nil {
+		if err := report(); err != nil {
 			return err
 		}
 	}
