@@ -33,7 +33,7 @@ func TestBadRequests(t *testing.T) {
 		_, header, _ := s.with("Accept", accept).send("GET /schemas/types")
 		s.equal(header.Get("Content-Type"), want)
 	}
-	status, _, _ := s.send("GET /")
+	status, _, _ := s.send("GET /elsewhere")
 	s.equal(status, http.StatusNotFound)
 }
 
