@@ -43,8 +43,8 @@ func TestThroughputAndLagComeFromTheLog(t *testing.T) {
 	const group = "slow/&readers?"
 	v.createTopic("charted", 2)
 	var records []*kgo.Record
-	for i, hoursAgo := range []time.Duration{5, 5, 5, 2, 2} {
-		records = append(records, &kgo.Record{Topic: "charted", Partition: int32(i % 2), Timestamp: time.Now().Add(-hoursAgo*time.Hour - 30*time.Minute)})
+	for i, hoursAgo := range []int{5, 5, 5, 2, 2} {
+		records = append(records, &kgo.Record{Topic: "charted", Partition: int32(i % 2), Timestamp: time.Now().Add(-time.Duration(hoursAgo)*time.Hour - 30*time.Minute)})
 	}
 	v.produce(records...)
 	chart := ask[struct{ Counts []int }](v, "throughput?topic=charted&step=3600", nil)
