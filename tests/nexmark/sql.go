@@ -36,7 +36,8 @@ const (
 		WHERE a.dateTime / 10000 = p.dateTime / 10000;`
 
 	sessionsSQL = "CREATE TABLE results (bidder BIGINT, `count` BIGINT, start BIGINT, `last` BIGINT);" + `
-		INSERT INTO results SELECT bidder, COUNT(*), MIN(dateTime), MAX(dateTime)
+		INSERT INTO results SELECT bidder, COUNT(*), TIMESTAMPDIFF(MILLISECOND, DATE '1970-01-01', window_start),
+			TIMESTAMPDIFF(MILLISECOND, DATE '1970-01-01', window_end) - 10000
 		FROM TABLE(SESSION(TABLE bids PARTITION BY bidder, DESCRIPTOR(ts), INTERVAL '10' SECOND))
 		GROUP BY window_start, window_end, bidder;`
 )

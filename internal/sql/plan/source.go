@@ -84,7 +84,7 @@ func (s *source) layOut() (members []value.Field, use *value.Use) {
 }
 
 // filler completes a row that nothing else has seen yet.
-type filler func(row value.Row, from *record) error
+type filler func(row value.Row, from record) error
 
 func (s *source) build(p *planner) error {
 	unwrap, err := p.unwrapper(s.table)
@@ -104,7 +104,7 @@ func (s *source) build(p *planner) error {
 		row := make(value.Row, width)
 		err := read(row, data)
 		if err == nil && computeTime != nil {
-			err = computeTime(row, nil)
+			err = computeTime(row, record{})
 		}
 		return row, err
 	}}, options...)
@@ -118,10 +118,10 @@ func (s *source) build(p *planner) error {
 			in.Value = make(value.Row, width)
 		}
 		if fillKey != nil {
-			err = fillKey(in.Value, &in)
+			err = fillKey(in.Value, in)
 		}
 		for i := 0; i < len(fillers) && err == nil && !in.Retraction; i++ {
-			err = fillers[i](in.Value, &in)
+			err = fillers[i](in.Value, in)
 		}
 		return in, err
 	})
@@ -169,7 +169,7 @@ func (s *source) timeOptions() (options []stream.SourceOption, compute filler) {
 func (s *source) computer(index int) filler {
 	column := s.rows.layout[index]
 	eval := s.computed[slices.Index(s.columns, column)].Compile(s.rows.layout)
-	return func(row value.Row, _ *record) error {
+	return func(row value.Row, _ record) error {
 		if row[index] = eval(row); row[index].Kind() == value.Failed {
 			return fmt.Errorf("%s: %w", column.Name, row[index].Err())
 		}
@@ -185,20 +185,20 @@ func (s *source) fillers() []filler {
 		tellsTime := s.timed && slices.Index(s.columns, column) == s.table.timeColumn
 		switch {
 		case described.metadata == timestampMetadata, described.proctime && tellsTime:
-			metadata = append(metadata, func(row value.Row, from *record) error {
+			metadata = append(metadata, func(row value.Row, from record) error {
 				row[i] = value.OfTimestamp(from.Time.UnixMilli())
 				return row[i].Err()
 			})
 		case described.metadata == keyMetadata:
 			read := rawReader(described.Field)
-			metadata = append(metadata, func(row value.Row, from *record) error {
+			metadata = append(metadata, func(row value.Row, from record) error {
 				if from.Key == nil {
 					return nil
 				}
 				return read(row[i:], from.Key)
 			})
 		case described.metadata == headersMetadata:
-			metadata = append(metadata, func(row value.Row, from *record) error {
+			metadata = append(metadata, func(row value.Row, from record) error {
 				row[i] = headersValue(from.Headers, column.Type.Element)
 				return row[i].Err()
 			})
@@ -206,7 +206,7 @@ func (s *source) fillers() []filler {
 			computed = append(computed, s.computer(i))
 		}
 		if described.notNull {
-			checks = append(checks, func(row value.Row, _ *record) error { return checkNotNull(row[i], column.Name) })
+			checks = append(checks, func(row value.Row, _ record) error { return checkNotNull(row[i], column.Name) })
 		}
 	}
 	return slices.Concat(metadata, computed, checks)
@@ -241,7 +241,7 @@ func (s *source) keyFiller(unwrap toJSON) filler {
 		return nil
 	}
 	read := keyReader(s.table, fields, unwrap)
-	return func(row value.Row, from *record) error {
+	return func(row value.Row, from record) error {
 		if !slices.ContainsFunc(indexes, func(i int) bool { return row[i].Absent() }) {
 			return nil
 		}
