@@ -61,7 +61,9 @@ func (c *cleaner) pin(seg segment) (*handle, error) {
 	if len(l.state.segments) == 0 || l.state.segments[0].baseOffset > seg.baseOffset {
 		return nil, ErrOutOfRange
 	}
-	if _, listed := l.damageOf(seg); listed {
+	if found, listed := l.damageOf(seg); listed && len(found) == 0 {
+		return nil, ErrUnexamined
+	} else if listed {
 		return nil, fmt.Errorf("%w: %s awaits repair", storage.ErrCorrupt, l.path(seg, batchesSuffix))
 	}
 	file, err := l.files.acquire(l.path(seg, batchesSuffix), storage.Existing)

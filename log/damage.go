@@ -18,6 +18,9 @@ import (
 // Whatever meets damage only suspects its segment, of which nothing is then served. Examine says which parts are
 // damaged, and reads go around those until Restore or Replace has mended them.
 
+// ErrUnexamined ends a cleaning that meets a suspected segment, which may yet prove sound.
+var ErrUnexamined = errors.New("a segment has not been examined yet")
+
 // damageList holds the segments that are suspected or damaged. It belongs to the broker, so it outlasts a Log.
 type damageList struct {
 	listed atomic.Bool // spares reads the lock

@@ -318,6 +318,28 @@ func TestGapsOfARestoreAreNoDamage(t *testing.T) {
 	r.wantSound()
 }
 
+func TestCleaningTellsASuspectFromDamage(t *testing.T) {
+	r := newVictim(t)
+	path := r.fileNames()[0]
+	path = strings.TrimSuffix(path, filepath.Ext(path)) + ".log"
+	clean := func() error {
+		_, err := r.Clean(r.Get(first), r.cleaningAt(0), atOnce)
+		return err
+	}
+	r.files.Suspect(path)
+	if err := clean(); !errors.Is(err, log.ErrUnexamined) {
+		t.Fatalf("a suspect gave %v", err)
+	}
+	r.flip(path, 7)
+	r.examine(path)
+	if err := clean(); !errors.Is(err, storage.ErrCorrupt) || errors.Is(err, log.ErrUnexamined) {
+		t.Fatalf("damage gave %v", err)
+	}
+	r.flip(path, 7)
+	r.wantSound()
+	check(t, clean())
+}
+
 func TestScrubSkipsWhatRetentionHasRemoved(t *testing.T) {
 	r := newVictim(t)
 	trim := sync.OnceFunc(func() {

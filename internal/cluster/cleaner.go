@@ -180,6 +180,7 @@ func (c *cleaner) clean(ctx context.Context, p *partition.Partition, end int64) 
 		logger.Debug("compacted", "end", cleaned.End, "bytesBefore", cleaned.BytesBefore, "bytesAfter", cleaned.BytesAfter, "took", time.Since(began))
 		return cleaned.End < need.End
 	case ctx.Err() != nil, p.Err() != nil, errors.Is(err, errNotCompacted), errors.Is(err, log.ErrOutOfRange), errors.Is(err, replication.ErrNotApplying):
+	case errors.Is(err, log.ErrUnexamined): // The healer reports any damage, and the next round tries again.
 	default:
 		// Nothing depends on the files that it failed to write, so the broker goes on.
 		logger.Error("cannot compact a partition; it keeps its records", "error", err)
