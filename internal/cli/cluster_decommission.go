@@ -95,5 +95,5 @@ func (c *client) unregister(ctx context.Context, id int32) error {
 	if err = kerr.ErrorForCode(response.ErrorCode); errors.Is(err, kerr.BrokerIDNotRegistered) {
 		return nil
 	}
-	return inspect.Refusal(err, inspect.TextOf(response.ErrorMessage))
+	return inspect.Refusal(err, inspect.OrZero(response.ErrorMessage))
 }

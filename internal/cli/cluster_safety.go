@@ -32,10 +32,10 @@ func (c *client) minInSync(ctx context.Context, s *survey) (map[string]int, erro
 	for _, topic := range response.Resources {
 		err := kerr.ErrorForCode(topic.ErrorCode)
 		if len(topic.Configs) == 1 {
-			minimums[topic.ResourceName], err = strconv.Atoi(inspect.TextOf(topic.Configs[0].Value))
+			minimums[topic.ResourceName], err = strconv.Atoi(inspect.OrZero(topic.Configs[0].Value))
 		}
 		if err != nil && topic.ErrorCode != kerr.UnknownTopicOrPartition.Code { // It may have been deleted since.
-			return nil, fmt.Errorf("read the configs of topic %q: %w", topic.ResourceName, inspect.Refusal(err, inspect.TextOf(topic.ErrorMessage)))
+			return nil, fmt.Errorf("read the configs of topic %q: %w", topic.ResourceName, inspect.Refusal(err, inspect.OrZero(topic.ErrorMessage)))
 		}
 	}
 	return minimums, nil

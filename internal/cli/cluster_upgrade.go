@@ -61,7 +61,7 @@ func (u *clusterUpgrade) run(ctx context.Context, c *client) error {
 	}
 	response, err := request.RequestWith(ctx, c.Kafka)
 	if err == nil {
-		err = inspect.Refusal(kerr.ErrorForCode(response.ErrorCode), inspect.TextOf(response.ErrorMessage))
+		err = inspect.Refusal(kerr.ErrorForCode(response.ErrorCode), inspect.OrZero(response.ErrorMessage))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot go to version %d: %w", to, err)

@@ -36,12 +36,13 @@ func (v *visit) throughput(ctx context.Context) (any, error) {
 	}
 	step := time.Duration(seconds) * time.Second
 	start := time.Now().Truncate(time.Second).Add(-chartSteps * step)
+	online := inspect.OnlinePartitions(topic)
 	var reached [chartSteps + 1]int64
 	lookups, ctx := errgroup.WithContext(ctx)
 	lookups.SetLimit(maxTimeLookups)
 	for i := range reached {
 		lookups.Go(func() error {
-			offsets, err := v.OffsetsAt(ctx, topic.Topic, start.Add(time.Duration(i)*step), inspect.OnlinePartitions(topic))
+			offsets, err := v.OffsetsAt(ctx, topic.Topic, start.Add(time.Duration(i)*step), online)
 			for _, offset := range offsets {
 				reached[i] += offset
 			}

@@ -33,7 +33,7 @@ func (c *Client) Use(kafka *kgo.Client) {
 	c.Admin.SetTimeoutMillis(int32(c.Timeout.Milliseconds()))
 }
 
-// await calls ready until it returns true or an error, or the timeout passes.
+// Await calls ready until it returns true or an error, or the timeout passes.
 func (c *Client) Await(ctx context.Context, what string, ready func() (bool, error)) error {
 	deadline := time.Now().Add(c.Timeout)
 	for {

@@ -23,7 +23,7 @@ func GroupOwner(name string) ConfigOwner {
 	return ConfigOwner{kmsg.ConfigResourceTypeGroupConfig, "group", name}
 }
 
-// describedConfig's source is its owner's noun, broker or default.
+// A Config's source is its owner's noun, broker or default.
 type Config struct {
 	Name   string  `json:"name"`
 	Value  *string `json:"value"`

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// refusal words a broker's error with the broker's own message if it sent one.
+// Refusal words a broker's error with the broker's own message if it sent one.
 func Refusal(err error, message string) error {
 	code, ok := errors.AsType[*kerr.Error](err)
 	if !ok {

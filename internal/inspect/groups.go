@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// groupTotals is what a group's line in the list shares with its description.
+// GroupTotals is what a group's line in the list shares with its description.
 type GroupTotals struct {
 	Name    string  `json:"name"`
 	Type    string  `json:"type"`

@@ -91,10 +91,10 @@ func (c *Client) measureLag(ctx context.Context, group *Group) error {
 	}
 	for _, p := range group.Partitions {
 		if p.Lag != nil {
-			group.Lag = new(orZero(group.Lag) + *p.Lag)
+			group.Lag = new(OrZero(group.Lag) + *p.Lag)
 		}
 		if p.TimeLag != nil {
-			group.TimeLag = new(max(orZero(group.TimeLag), *p.TimeLag))
+			group.TimeLag = new(max(OrZero(group.TimeLag), *p.TimeLag))
 		}
 	}
 	return nil
@@ -143,7 +143,8 @@ func (c *Client) topicLag(ctx context.Context, name string, committed Offsets) (
 	return lags, peeks.Wait()
 }
 
-func orZero[T any](value *T) (result T) {
+// OrZero reads nil as the zero value.
+func OrZero[T any](value *T) (result T) {
 	if value != nil {
 		result = *value
 	}

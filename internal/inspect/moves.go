@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// reassignment is a partition's brokers before and after a move.
+// Reassignment is a partition's brokers before and after a move.
 type Reassignment struct {
 	TopicPartition
 	From []int32 `json:"from"`

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// offsets holds an offset for each of a topic's partitions.
+// Offsets holds an offset for each of a topic's partitions.
 type Offsets map[int32]int64
 
 func (o Offsets) Partitions() []int32 { return slices.Sorted(maps.Keys(o)) }

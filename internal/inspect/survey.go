@@ -17,7 +17,7 @@ import (
 	"github.com/sillage-io/sillage/internal/cluster/metadata"
 )
 
-// survey is a cluster at one moment.
+// Survey is a cluster at one moment.
 type Survey struct {
 	ID string
 	// Version is nil on a cluster that is not Sillage.
@@ -133,7 +133,7 @@ func (s *Survey) readBrokers(ctx context.Context, from kmsg.Requestor) error {
 	}
 	for _, broker := range response.Brokers {
 		s.Brokers = append(s.Brokers, &Broker{
-			ID: broker.NodeID, Address: net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))), Rack: TextOf(broker.Rack), Up: !broker.IsFenced,
+			ID: broker.NodeID, Address: net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port))), Rack: OrZero(broker.Rack), Up: !broker.IsFenced,
 		})
 	}
 	slices.SortFunc(s.Brokers, func(a, b *Broker) int { return cmp.Compare(a.ID, b.ID) })
@@ -147,7 +147,7 @@ func (s *Survey) readPartitions(ctx context.Context, from kmsg.Requestor) error 
 	}
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
-			partition := Partition{TopicPartition{TextOf(topic.Topic), p.Partition}, nil, p.Replicas, append([]int32{}, p.ISR...)}
+			partition := Partition{TopicPartition{OrZero(topic.Topic), p.Partition}, nil, p.Replicas, append([]int32{}, p.ISR...)}
 			if p.Leader >= 0 {
 				partition.Leader = &p.Leader
 			}
@@ -216,11 +216,4 @@ func (b *Broker) ask(ctx context.Context, itself kmsg.Requestor, sizesOf []kmsg.
 			}
 		}
 	}
-}
-
-func TextOf(text *string) string {
-	if text == nil {
-		return ""
-	}
-	return *text
 }
